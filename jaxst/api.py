@@ -11,17 +11,18 @@ from typing import Any
 import jax
 
 from jaxst import config as configs
-from jaxst.classifier import Classifier, load, probabilities, scores
+from jaxst.classifier import Classifier, load
 from jaxst.errors import JaxstError, explaining_exhaustion
 from jaxst.methods import Method
 from jaxst.methods.loop import self_train
 from jaxst.models import Pretrained, load_pretrained
 from jaxst.runs import identity
 from jaxst.runs.card import model_card
-from jaxst.runs.folder import FORMAT, RunFolder
-from jaxst.runs.inputs import read_inputs
+from jaxst.runs.conclusion import Conclusion, assess_start
+from jaxst.runs.folder import RunFolder
+from jaxst.runs.inputs import Inputs, read_inputs
 from jaxst.runs.monitor import Callback, Monitor, require_tensorboard
-from jaxst.runs.setup import Setup, choose_method, prepare, settle_task
+from jaxst.runs.setup import Setup, prepare, settle_task
 from jaxst.training import allocator, hosts
 from jaxst.training.checkpoints import Checkpoints
 from jaxst.training.mesh import to_host
@@ -81,7 +82,8 @@ def train(
     chosen = configs.method_settings(method) if isinstance(method, Method) else {"method": method}
     if clash := sorted(settings.keys() & chosen.keys()):
         raise JaxstError(f"Set the options on the method object, not also in `{clash[0]}`.")
-    given = {key: value for key, value in (settings | chosen).items() if value is not None}
+    # An argument left at None is not given, but within a section None is a value.
+    given = {key: v for key, v in (settings | chosen).items() if v is not None or "." in key}
     asked = configs.parse(config, given, paths)
     sources = {role: getattr(asked, role) if s is None else s for role, s in sources.items()}
     if asked.log.tensorboard:
@@ -111,7 +113,6 @@ def _run(
     for note in inputs.notes:
         monitor.say(note)
 
-    config = choose_method(config, inputs)
     method = method or configs.build_method(config)
     if config.method not in configs.METHODS:  # With its defaults, so that dropping one shows.
         config = dataclasses.replace(config, method_options=configs.as_dict(method))
@@ -143,11 +144,11 @@ def _run(
             checkpoints = Checkpoints(folder.path / "checkpoints", config.checkpoint)
             stack.callback(checkpoints.close)
         stack.callback(monitor.close)
-        classifier, metrics = _fit(setup, model, monitor, checkpoints)
+        classifier, conclusion = _fit(setup, inputs, model, monitor, checkpoints)
         if folder:
-            hosts.on_leader(lambda: folder.write_model(classifier.save))
-            hosts.on_leader(lambda: folder.write_json("metrics.json", metrics))
-    return Run(metrics, lambda: classifier)
+            hosts.on_leader(lambda: _write(folder, classifier, conclusion))
+            monitor.say(f"The report is {folder.path / 'report.html'}")
+    return Run(conclusion.metrics, lambda: classifier)
 
 
 def _check_unclaimed(
@@ -167,43 +168,27 @@ def _announce(setup: Setup, model: Model, monitor: Monitor) -> None:
         f"Method {config.method} on {config.model} ({config.head} head), {model.mesh.size} "
         f"device(s): {task.classes} classes, {task.labeled} labeled and {task.pool} unlabeled rows."
     )
-    for role, corpus in setup.corpora.items():
-        if corpus.truncated:
-            monitor.say(
-                f"{corpus.truncated} {role} rows ({corpus.truncated / len(corpus):.1%}) are "
-                f"truncated to {config.data.max_length} tokens. See --max-length and --truncation."
-            )
+    for note in setup.notes:
+        monitor.say(note)
 
 
 def _fit(
-    setup: Setup, model: Model, monitor: Monitor, checkpoints: Checkpoints | None
-) -> tuple[Classifier, dict[str, Any]]:
-    def assess(model: Model) -> dict[str, Any]:
-        if setup.test is None or setup.test.labels is None:
-            return {}
-        track = functools.partial(monitor.track, label="scoring the test rows")
-        predicted = probabilities(model, setup.test.corpus, setup.config.compute, track)
-        return {"test": scores(setup.test.labels, predicted)}
-
-    began = time.monotonic()
-    outcome = self_train(setup.job, model, monitor, checkpoints, assess_start=assess)
-    start = {key: value for key, value in outcome.rounds[0].items() if key == "test"}
-    final = assess(outcome.model) if outcome.rounds[1:] else start
-    monitor.record({"event": "end", "step": outcome.steps, **final})
-    metrics = {
-        "format": FORMAT,
-        "method": setup.config.method,
-        "classes": list(setup.spec.classes),
-        **final,
-        **({"start": start["test"]} if start else {}),
-        "rows": {"labeled": setup.job.task.labeled, "unlabeled": setup.job.task.pool},
-        "truncated": {role: c.truncated / len(c) for role, c in setup.corpora.items()},
-        "devices": model.mesh.size,
-        "steps": outcome.steps,
-        "resumed_from_step": outcome.resumed_from_step,
-        "seconds": round(time.monotonic() - began, 1),
-        "rounds": outcome.rounds,
-    }
+    setup: Setup, inputs: Inputs, model: Model, monitor: Monitor, checkpoints: Checkpoints | None
+) -> tuple[Classifier, Conclusion]:
+    began, assess = time.monotonic(), functools.partial(assess_start, setup, monitor)
+    outcome = self_train(setup.job, model, monitor, checkpoints, assess)
+    conclusion = Conclusion(setup, inputs, outcome, monitor, began)
+    metrics = conclusion.metrics
+    scores: dict[str, Any] = {key: metrics[key] for key in ("start", "test") if key in metrics}
+    monitor.record({"event": "end", "step": outcome.steps, **scores})
+    monitor.say(f"{conclusion.verdict.headline} {conclusion.verdict.detail}")
     params = to_host(model.mesh, outcome.model.all_params)
     trained = dataclasses.replace(setup.pretrained, params=params)
-    return Classifier(trained, setup.spec, model_card(trained, setup.spec, metrics)), metrics
+    return Classifier(trained, setup.spec, model_card(trained, setup.spec, metrics)), conclusion
+
+
+def _write(folder: RunFolder, classifier: Classifier, conclusion: Conclusion) -> None:
+    folder.write_model(classifier.save)
+    for name, pieces in conclusion.files().items():
+        folder.write(name, pieces)
+    folder.write_json("metrics.json", conclusion.metrics)

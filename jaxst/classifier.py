@@ -1,6 +1,7 @@
 """A trained classifier, ready to use."""
 
 import functools
+import numbers
 import tempfile
 import warnings
 from collections.abc import Callable, Iterable, Sequence
@@ -17,6 +18,7 @@ from jaxst.data.templates import Text
 from jaxst.data.tokenizing import Corpus, tokenize
 from jaxst.errors import JaxstError, explaining_exhaustion
 from jaxst.models import Pretrained, load_pretrained
+from jaxst.report.scoring import abstention, scores
 from jaxst.runs import inputs
 from jaxst.runs.folder import copy_tree, open_folder
 from jaxst.runs.locks import is_remote
@@ -52,13 +54,18 @@ class Classifier:
             _warn(rows.notes)
         return self._probabilities(rows.texts())
 
-    def predict(self, texts: Any) -> list[str | None]:
-        """The likeliest class of each text. A blank text's is None."""
-        return self._labels(self.predict_proba(texts))
+    def predict(self, texts: Any, *, min_confidence: float = 0.0) -> list[str | None]:
+        """The likeliest class of each text; None if it is blank, or less likely than asked for."""
+        check_min_confidence(min_confidence)
+        return self._labels(self.predict_proba(texts), min_confidence)
 
-    def evaluate(self, rows: Any) -> dict[str, float]:
-        """Accuracy and macro-F1 on labeled rows, from any source that `jaxst.train` takes."""
-        return self._scores(rows, tables.ReadOptions(), _warn)
+    def evaluate(self, rows: Any, *, min_confidence: float = 0.0) -> dict[str, Any]:
+        """Scores on labeled rows, from any source that `jaxst.train` takes.
+
+        With `min_confidence`, also the share of rows answered and the accuracy on those.
+        """
+        check_min_confidence(min_confidence)
+        return self._scores(rows, tables.ReadOptions(), _warn, min_confidence)
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Writes a model folder that `jaxst.load`, and other libraries, can open."""
@@ -90,26 +97,30 @@ class Classifier:
             self._check_kind(is_pair=not isinstance(texts[0], str))
             corpus = self._tokenize(t for t, kept in zip(texts, present, strict=True) if kept)
             with explaining_exhaustion():
-                result[present] = probabilities(self._model, corpus, ComputeConfig(), track)
+                result[present] = passes.predict(self._model, corpus, ComputeConfig(), track)
         return result
 
-    def _labels(self, probabilities: np.ndarray) -> list[str | None]:
+    def _labels(self, probabilities: np.ndarray, min_confidence: float) -> list[str | None]:
         classes = self._spec.classes
-        return [None if np.isnan(row[0]) else classes[row.argmax()] for row in probabilities]
+        # A blank text's NaN is below any confidence.
+        return [classes[p.argmax()] if p.max() >= min_confidence else None for p in probabilities]
 
     def _scores(
         self,
         source: Any,
         options: tables.ReadOptions,
         tell: Callable[[Sequence[str]], None],
+        min_confidence: float,
         track: passes.Track = iter,
-    ) -> dict[str, float]:
+    ) -> dict[str, Any]:
         rows = tables.read(source, options, labels="required", trained=self._spec.columns)
         notes = list(rows.notes)
         rows = inputs.only_labeled(rows, notes)
         tell(notes)
         truth = inputs.label_indices(rows, self.classes)
-        return scores(truth, self._probabilities(rows.texts(), track))
+        predicted = self._probabilities(rows.texts(), track)
+        abstained = abstention(truth, predicted, min_confidence) if min_confidence else {}
+        return {**scores(truth, predicted), **abstained}
 
     def _tokenize(self, texts: Iterable[Text]) -> Corpus:
         return tokenize(texts, self._pretrained.tokenizer, self._spec.wording)
@@ -123,32 +134,14 @@ class Classifier:
             )
 
 
-def probabilities(
-    model: Model, corpus: Corpus, compute: ComputeConfig, track: passes.Track = iter
-) -> np.ndarray:
-    measures = passes.run_pass(model, corpus, passes.probabilities, compute, track=track)
-    if not np.isfinite(measures["probabilities"]).all():
-        raise JaxstError(
-            "The model's outputs are not finite: its training diverged. "
-            "Lower --learning-rate, and use a new --out."
-        )
-    return measures["probabilities"]
+def check_min_confidence(value: Any) -> None:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 0 <= float(value) <= 1:
+        raise JaxstError(f"The least confidence is {value!r}. Give a number from 0 to 1, like 0.8.")
 
 
 def _warn(notes: Sequence[str]) -> None:
     for note in notes:
         warnings.warn(note, stacklevel=3)
-
-
-def scores(truth: np.ndarray, probabilities: np.ndarray) -> dict[str, float]:
-    from sklearn.metrics import f1_score  # Late: predicting never needs it.
-
-    predicted = probabilities.argmax(axis=1)
-    return {
-        "accuracy": float(np.mean(predicted == truth)),
-        "macro_f1": float(f1_score(truth, predicted, average="macro", zero_division=0)),
-        "rows": len(truth),
-    }
 
 
 def load(path: str | PathLike[str]) -> Classifier:

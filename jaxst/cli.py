@@ -21,11 +21,12 @@ _TRAIN_FLAGS = {
     "unlabeled": ("FILE", "the texts to self-train on"),
     "labeled": ("FILE", "texts with labels; rows with a blank label join the pool"),
     "classes": ("A,B,C", "class names, or name=description for each"),
+    "class_prior": ("SHARES", "uniform, or a=0.7,b=0.3; by default the shares are estimated"),
     "test": ("FILE", "labeled rows to score, which never influence training"),
     "method": (
         "NAME",
-        "nest (default with labels), gnc (without), st, supervised, zero-shot, mean-teacher, vat, "
-        "uda, mixtext, ust or cest",
+        "auto (default), nest, gnc, st, supervised, zero-shot, mean-teacher, vat, uda, mixtext, "
+        "ust or cest",
     ),
     "model": ("ID_OR_DIR", "a BERT, RoBERTa or DeBERTa checkpoint"),
     "template": ("NAME", "an entailment template: sst2, qnli, qqp or rte"),
@@ -112,6 +113,7 @@ def _parse(argv: list[str]) -> argparse.Namespace:
             flag(sub, key, metavar=metavar, help=about)
     for sub in (predict, evaluate):
         sub.add_argument("folder", metavar="DIR", help="a run's folder, or its model folder")
+        flag(sub, "min_confidence", type=float, default=0.0, metavar="P", help="abstain below it")
     for sub in (predict, evaluate, inspect):
         sub.add_argument("file", metavar="FILE")
     flag(predict, "out", metavar="FILE", help=".csv, .tsv, .jsonl or .parquet; else stdout")
@@ -189,8 +191,9 @@ def _train(args: argparse.Namespace) -> None:
         raise JaxstError("Say where the run should go, with --out DIR.")
     metrics = jaxst.train(config.as_dict(settings)).metrics
     if is_leader():
-        shown = ("method", "classes", "start", "test", "seconds")
-        _show({"out": settings.out} | {key: metrics[key] for key in shown if key in metrics})
+        shown = ("method", "classes", "start", "test", "stopped", "seconds")
+        said = {"out": settings.out, "verdict": metrics["verdict"]["headline"]}
+        _show(said | {key: metrics[key] for key in shown if key in metrics})
 
 
 def _experiment(args: argparse.Namespace) -> None:
@@ -217,14 +220,14 @@ def _predict(args: argparse.Namespace) -> None:
     """Label a file of any size, keeping its rows, their order and their other columns."""
     from jaxst.predicting import predict_file
 
-    predict_file(args.folder, args.file, args.out, _read_options(args), _tell)
+    predict_file(args.folder, args.file, args.out, _read_options(args), _tell, args.min_confidence)
 
 
 def _evaluate(args: argparse.Namespace) -> None:
-    """Print accuracy and macro-F1 on a labeled file."""
+    """Print accuracy, macro-F1 and calibration error on a labeled file."""
     from jaxst.predicting import evaluate_file
 
-    _show(evaluate_file(args.folder, args.file, _read_options(args), _tell))
+    _show(evaluate_file(args.folder, args.file, _read_options(args), _tell, args.min_confidence))
 
 
 def _inspect(args: argparse.Namespace) -> None:

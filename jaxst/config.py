@@ -3,7 +3,7 @@
 import dataclasses
 import importlib.util
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
@@ -16,6 +16,7 @@ from jaxst.data.tokenizing import Truncation
 from jaxst.data.yaml_files import read_yaml
 from jaxst.errors import JaxstError, suggest
 from jaxst.methods import (
+    Auto,
     Cest,
     Gnc,
     MeanTeacher,
@@ -30,12 +31,14 @@ from jaxst.methods import (
     ZeroShot,
 )
 from jaxst.methods.supervised import FinetuneConfig
-from jaxst.options import Count, Natural, options, setting_names, validated
+from jaxst.methods.teacher import TeacherConfig
+from jaxst.options import Count, Natural, Positive, options, setting_names, validated
 from jaxst.training.checkpoints import CheckpointConfig
 from jaxst.training.compute import ComputeConfig
 from jaxst.training.optimizer import OptimizerConfig
 
 METHODS: dict[str, type[Method]] = {
+    "auto": Auto,
     "nest": Nest,
     "gnc": Gnc,
     "st": SelfTraining,
@@ -66,6 +69,12 @@ class LogConfig:
 
 
 @options
+class ReportConfig:
+    audit: bool = True
+    label_next: Count = 50
+
+
+@options
 class Config:
     """Every setting of a run. Each method reads only its own section."""
 
@@ -74,19 +83,23 @@ class Config:
     test: str | None = None
     out: str | None = None
     classes: dict[str, str | None] | None = None
-    method: str | None = None
+    class_prior: Literal["uniform"] | dict[str, Positive] | None = None
+    method: str = "auto"
     model: str | None = None
     revision: str | None = None
     seed: Natural = 0
     head: Literal["linear", "entailment"] | None = None
     nli_labels: tuple[str, str] | None = None
     template: Template = Template()
+    teacher: TeacherConfig = TeacherConfig()
     data: DataConfig = DataConfig()
     finetune: FinetuneConfig = FinetuneConfig()
     optimizer: OptimizerConfig = OptimizerConfig()
     compute: ComputeConfig = ComputeConfig()
     checkpoint: CheckpointConfig = CheckpointConfig()
     log: LogConfig = LogConfig()
+    report: ReportConfig = ReportConfig()
+    auto: Auto = Auto()
     nest: Nest = Nest()
     gnc: Gnc = Gnc()
     st: SelfTraining = SelfTraining()
@@ -126,6 +139,22 @@ class Config:
             raise ValueError("has a blank or repeated name. Name each class once")
         return described
 
+    @pydantic.field_validator("class_prior", mode="wrap")
+    @classmethod
+    def _shares(cls, prior: Any, check: Callable[[Any], Any]) -> Any:
+        """From "uniform", "a=0.7,b=0.3" or {name: share}."""
+        if isinstance(prior, str) and "=" in prior:
+            entries = [entry.rpartition("=") for entry in prior.split(",") if entry.strip()]
+            prior = {name.strip(): share for name, _, share in entries}
+            if len(prior) < len(entries):
+                raise ValueError("names a class twice. Give each class one share")
+        try:
+            return check(prior.strip().lower() if isinstance(prior, str) else prior)
+        except pydantic.ValidationError:
+            raise ValueError(
+                "should be 'uniform', or a share above 0 for each class, as in 'spam=0.1,ham=0.9'"
+            ) from None
+
     @pydantic.field_validator("nli_labels", mode="before")
     @classmethod
     def _two_names(cls, names: Any) -> Any:
@@ -133,9 +162,9 @@ class Config:
 
     @pydantic.field_validator("method")
     @classmethod
-    def _known_method(cls, name: str | None) -> str | None:
-        name = name.lower() if name and name.lower() in METHODS else name
-        if name is not None and name not in METHODS and ":" not in name:
+    def _known_method(cls, name: str) -> str:
+        name = name.lower() if name.lower() in METHODS else name
+        if name not in METHODS and ":" not in name:
             raise ValueError(f"is not a method. {suggest(name, METHODS)}")
         return name
 
@@ -166,7 +195,7 @@ def method_settings(method: Method) -> dict[str, Any]:
 
 def build_method(config: Config) -> Method:
     """The built-in method that `config` names, or the user's own, named as `file.py:Class`."""
-    name = config.method or ""
+    name = config.method
     if name in METHODS:
         if config.method_options:
             raise JaxstError(
@@ -214,7 +243,7 @@ def _spelt(key: Any) -> str:
 
 def _merged(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
     merged = base | over
-    for key in base.keys() & over.keys() - {"classes"}:
+    for key in base.keys() & over.keys() - {"classes", "class_prior"}:
         old, new = base[key], over[key]
         if not (isinstance(old, dict) and isinstance(new, dict)):
             continue

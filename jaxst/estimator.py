@@ -19,8 +19,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     """Self-training behind `fit` and `predict`. In `y`, -1, None and NaN mark unlabeled rows.
 
     Args:
-      method: as in `jaxst.train`. By default `nest`; `gnc` if no row has a label, and
-        `supervised` if every row has one.
+      method: as in `jaxst.train`. By default `auto`, or `supervised` if every row has a label.
       model: a hub name or folder.
       classes: names, or {name: description}. Needed only when `y` lacks some.
       random_state: the run's seed.
@@ -71,7 +70,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             labeled=labeled or None,
             unlabeled=unlabeled or None,
             classes={str(name): described.get(_key(name)) for name in classes.tolist()} or None,
-            method=self.method or settings.method or (None if unlabeled else "supervised"),
+            method=self.method
+            or (None if unlabeled or settings.method != "auto" else "supervised"),
             model=self.model,
             seed=self.random_state,
         )

@@ -14,7 +14,7 @@ from jaxst.errors import JaxstError
 from jaxst.methods import Plan, Step, Supervised
 from jaxst.models import load_pretrained
 from jaxst.runs.inputs import read_inputs
-from jaxst.runs.setup import Setup, choose_method, prepare, settle_task
+from jaxst.runs.setup import Setup, prepare, settle_task
 from jaxst.training.mesh import by_rows, replicated, state_shardings
 from jaxst.training.passes import pass_step
 from jaxst.training.step import new_state, train_step
@@ -22,7 +22,6 @@ from jaxst.training.step import new_state, train_step
 
 def prepare_only(config: configs.Config) -> Setup:
     inputs = read_inputs(config.unlabeled, config.labeled, None, config.data)
-    config = choose_method(config, inputs)
     method = configs.build_method(config)
     config = settle_task(config, method, inputs)
     if not inputs.parts:

@@ -28,8 +28,15 @@ def measure(folder: Path, size: int) -> tuple[float, float]:
         "labeled": ({"text": text, "label": label} for text, label in labeled),
         "unlabeled": ({"text": " ".join(draw.sample(messages, 2))} for _ in range(size)),
     }
-    command = [sys.executable, "-m", "jaxst", "train", "--model", MODEL, "--nest.rounds", "1"]
-    command += ["--finetune.steps", "20", "--out", str(folder / f"run-{size}")]
+    command = [sys.executable, "-m", "jaxst", "train", "--model", MODEL, "--method", "nest"]
+    command += [
+        "--nest.rounds",
+        "1",
+        "--finetune.steps",
+        "20",
+        "--out",
+        str(folder / f"run-{size}"),
+    ]
     for role, rows in files.items():
         with (folder / f"{role}.jsonl").open("w") as file:
             file.writelines(json.dumps(row) + "\n" for row in rows)

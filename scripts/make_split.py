@@ -33,10 +33,14 @@ def write_split(source: Path, out: Path, seed: int, per_class: int, pool: int, t
         "pool_gold": [train[number] for number in draw.pool],
         "test": [scored[number] for number in draws.draw_test(held_out, test)],
     }
-    files["unlabeled"] = [{k: row[k] for k in row if k != "label"} for row in files["pool_gold"]]
+    write_rows(out, files)
 
+
+def write_rows(out: Path, files: dict[str, list[Row]]) -> None:
+    """Writes each file, and the pool again without its labels."""
+    unlabeled = [{k: row[k] for k in row if k != "label"} for row in files["pool_gold"]]
     out.mkdir(parents=True, exist_ok=True)
-    for name, rows in files.items():
+    for name, rows in (files | {"unlabeled": unlabeled}).items():
         with (out / f"{name}.jsonl").open("w", encoding="utf-8") as file:
             file.writelines(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
 

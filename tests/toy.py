@@ -43,6 +43,7 @@ def task(model):
     # No size divides by 2 or 4, so the device tests cover ragged shares.
     data = {"labeled": rows(21, 0), "unlabeled": texts(rows(101, 1)), "test": rows(59, 2)}
     config = {
+        "method": "nest",
         "model": model,
         "finetune": {"steps": 6, "batch_size": 7},
         "optimizer": {"learning_rate": 1e-3},

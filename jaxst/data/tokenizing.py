@@ -66,29 +66,41 @@ class Corpus:
         return ids[span], types[span]
 
 
-def tokenize(texts: Iterable[Text], tokenizer: Tokenizer, wording: Wording) -> Corpus:
-    """Tokenises `texts` chunk by chunk, so that memory does not grow with their number."""
-    remaining, truncated = iter(texts), 0
-    rows_a_chunk = max(1, _PROMPTS_A_CHUNK // wording.views)
+def tokenize(
+    texts: Iterable[Text],
+    tokenizer: Tokenizer,
+    wording: Wording,
+    classes: Iterable[int] | None = None,
+) -> Corpus:
+    """Tokenises `texts` chunk by chunk, so that memory does not grow with their number.
+
+    With `classes`, each text gets the hypothesis of that one class, and not of all.
+    """
+    asked: Iterable[Sequence[str]] = itertools.repeat(wording.descriptions)
+    views = wording.views
+    if classes is not None:
+        views, asked = 1, ([wording.descriptions[number]] for number in classes)
+    remaining, truncated = zip(texts, asked, strict=False), 0
+    rows_a_chunk = max(1, _PROMPTS_A_CHUNK // views)
     with tempfile.TemporaryFile() as file:
         with pa.ipc.new_stream(file, _SCHEMA) as writer:
             while rows := list(itertools.islice(remaining, rows_a_chunk)):
-                chunk, cut = _tokenize_chunk(rows, tokenizer, wording)
+                chunk, cut = _tokenize_chunk(rows, tokenizer, wording, views)
                 writer.write_batch(chunk)
                 truncated += cut
         file.flush()
         mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    return Corpus(list(pa.ipc.open_stream(pa.py_buffer(mapped))), wording.views, truncated)
+    return Corpus(list(pa.ipc.open_stream(pa.py_buffer(mapped))), views, truncated)
 
 
 def _tokenize_chunk(
-    rows: Sequence[Text], tokenizer: Tokenizer, wording: Wording
+    rows: Sequence[tuple[Text, Sequence[str]]], tokenizer: Tokenizer, wording: Wording, views: int
 ) -> tuple[pa.RecordBatch, int]:
     reach = _CHARACTERS_A_TOKEN * wording.max_length
     inputs = [
         prompt
-        for row in rows
-        for prompt in prompts(_ends(row, reach), wording.template, wording.descriptions)
+        for text, descriptions in rows
+        for prompt in prompts(_ends(text, reach), wording.template, descriptions)
     ]
     encodings = tokenizer.encode_batch([p.parts if p.parts[1:] else p.parts[0] for p in inputs])
     ids, types, cut = [], [], set()
@@ -99,7 +111,7 @@ def _tokenize_chunk(
             keep = _tokens_to_keep(prompt, encoding, wording)
             ids[-1] = list(itertools.compress(ids[-1], keep))
             types[-1] = list(itertools.compress(types[-1], keep))
-            cut.add(place // wording.views)
+            cut.add(place // views)
     return pa.record_batch([ids, types], schema=_SCHEMA), len(cut)
 
 

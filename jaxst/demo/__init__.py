@@ -1,16 +1,13 @@
-"""`jaxst demo`: NeST on example support messages, which are model-written and model-labelled."""
+"""`jaxst demo`: the default method on example support messages, which are model-written and model-labelled."""
 
 import collections
 import csv
 import importlib.resources
 
 import jaxst
-from jaxst.methods import Nest
 
 _TEST_ROWS_A_CLASS = 30
 _LABELS_A_CLASS = 8
-# With so few labels the model is seldom sure, and the usual 0.9 would pass few rows.
-_GAMMA = 0.6
 _NEW_MESSAGES = (
     "You took the money twice this month",
     "The courier left my box out in the rain",
@@ -42,15 +39,14 @@ def example_split() -> tuple[list[Row], list[str], list[Row]]:
 def run_demo(out: str | None = None) -> str:
     """Trains, and returns the text that the command prints."""
     labeled, unlabeled, test = example_split()
-    run = jaxst.train(
-        labeled=labeled, unlabeled=unlabeled, test=test, method=Nest(gamma=_GAMMA), out=out
-    )
+    run = jaxst.train(labeled=labeled, unlabeled=unlabeled, test=test, out=out)
     lines = [
         f"{len(labeled)} labeled and {len(unlabeled)} unlabeled support messages "
         "(model-written and model-labelled).",
         f"Accuracy on {len(test)} other messages:",
         f"  before self-training (labels only)  {run.metrics['start']['accuracy']:.1%}",
-        f"  after self-training (NeST)          {run.metrics['test']['accuracy']:.1%}",
+        f"  after self-training                 {run.metrics['test']['accuracy']:.1%}",
+        run.metrics["verdict"]["headline"],
         "Predictions:",
     ]
     for text, row in zip(_NEW_MESSAGES, run.model.predict_proba(_NEW_MESSAGES), strict=True):

@@ -89,7 +89,8 @@ def _for_drawn_rows(config: configs.Config, data: TaskData) -> configs.Config:
         truncation=config.data.truncation,
         max_unlabeled=config.data.max_unlabeled,
     )
-    return dataclasses.replace(config, classes=classes, data=reading)
+    no_audit = configs.ReportConfig(audit=False)  # A pass over the pool that no table reads.
+    return dataclasses.replace(config, classes=classes, data=reading, report=no_audit)
 
 
 def _check_fit(config: configs.Config, data: TaskData) -> None:

@@ -1,7 +1,8 @@
 """The self-training methods, and what a method of your own is built from."""
 
 from jaxst.data.batches import Batch
-from jaxst.methods.base import Anchors, Method, Plan, Survey, Task
+from jaxst.methods.auto import Auto
+from jaxst.methods.base import Anchors, Evidence, Findings, Folds, Method, Plan, Survey, Task
 from jaxst.methods.cest import Cest
 from jaxst.methods.gnc import Gnc
 from jaxst.methods.mean_teacher import MeanTeacher
@@ -20,8 +21,12 @@ from jaxst.training.step import Step
 
 __all__ = [
     "Anchors",
+    "Auto",
     "Batch",
     "Cest",
+    "Evidence",
+    "Findings",
+    "Folds",
     "Gnc",
     "MeanTeacher",
     "Method",

@@ -58,7 +58,7 @@ class Gnc(PseudoLabeling):
     def plan(
         self, state: GncState, task: Task, round: int, measures: Measures, key: jax.Array
     ) -> tuple[GncState, Plan | None]:
-        stats = {}
+        stats, losses = {}, None
         if round == 1:
             chosen = self.confident_rows(measures["confidence"])
             state = state._replace(chosen=chosen, labels=measures["label"])
@@ -67,8 +67,9 @@ class Gnc(PseudoLabeling):
             state = state._replace(schedule=schedule)
             if schedule.done:
                 return state, None
-            stats = {"mu": schedule.mu, "eps": schedule.eps}
-        return state, Plan(state.chosen, state.labels, state.schedule.weights, stats=stats)
+            stats, losses = {"mu": schedule.mu, "eps": schedule.eps}, measures["loss"]
+        weights = state.schedule.weights
+        return state, Plan(state.chosen, state.labels, weights, stats=stats, scores=losses)
 
     def cost(self, state: GncState, losses: jax.Array) -> jax.Array:
         return jnp.square(losses - state.schedule.eps) if self.squared else losses

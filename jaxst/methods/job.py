@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import zlib
-from typing import Any
 
 import jax
 import numpy as np
@@ -14,7 +13,10 @@ from jaxst.data.batches import Source
 from jaxst.data.tokenizing import Corpus
 from jaxst.errors import JaxstError
 from jaxst.methods.base import Method, Plan, Task
+from jaxst.methods.budget import affordable
+from jaxst.methods.folds import assign_folds
 from jaxst.methods.supervised import FinetuneConfig
+from jaxst.methods.teacher import Teacher
 from jaxst.training.checkpoints import CheckpointConfig
 from jaxst.training.compute import ComputeConfig
 from jaxst.training.feeding import Feed, Stream
@@ -29,7 +31,10 @@ def derive_key(seed: int, purpose: str, number: int = 0) -> jax.Array:
 
 @dataclasses.dataclass(frozen=True)
 class Job:
-    """A method, its data and its settings. It has no test rows. `probe` asks for a fitted head."""
+    """A method, its data and its settings. It has no test rows.
+
+    A new head is fitted to the labeled rows if `probe` is set, or else comes from the `teacher`.
+    """
 
     method: Method
     classes: int
@@ -42,11 +47,39 @@ class Job:
     optimizer: OptimizerConfig
     compute: ComputeConfig
     checkpoint: CheckpointConfig
+    descriptions: Corpus | None = None
+    teacher: Teacher | None = None
+    prior: tuple[float, ...] | None = None
+    linear_head: bool = True
+    sentence_encoder: bool = True
 
     @property
     def task(self) -> Task:
         labeled = len(self.labeled.corpus) if self.labeled else 0
-        return Task(self.classes, labeled, len(self.pool or ()))
+        model = self.linear_head, self.sentence_encoder
+        return Task(self.classes, labeled, len(self.pool or ()), self.prior, *model)
+
+    @functools.cached_property
+    def folds(self) -> np.ndarray:
+        """The fold that holds out each labeled row, or -1."""
+        if self.labeled is None or self.labeled.labels is None:
+            return np.zeros(0, int)
+        return assign_folds(self.labeled.labels, self.finetune.folds or 1, self.key("folds"))
+
+    @property
+    def fold_count(self) -> int:
+        return int(self.folds.max(initial=0)) + 1
+
+    @functools.cached_property
+    def fold_sample(self) -> np.ndarray:
+        """The pool rows that each fold's model is shown."""
+        if self.pool is None or not (budget := self.method.fold_tokens()):
+            return np.zeros(0, int)
+        return affordable(self.pool.lengths * self.pool.views, budget, self.key("fold sample"))
+
+    def training_rows(self, fold: int) -> np.ndarray:
+        """The labeled rows that a fold of round 0 trains on."""
+        return np.flatnonzero(self.folds != fold)
 
     def key(self, purpose: str, number: int = 0) -> jax.Array:
         return derive_key(self.seed, purpose, number)
@@ -70,24 +103,21 @@ class Job:
                 f"{name}.plan gave arrays of shapes {chosen.shape}, {labels.shape} and "
                 f"{weights.shape}. Give `chosen`, `labels` and `weights` the shape ({pool},)."
             )
+        scores = None if plan.scores is None else to_host(mesh, plan.scores).astype(np.float32)
+        if scores is not None and scores.shape != (pool,):
+            raise JaxstError(
+                f"{name}.plan gave scores of shape {scores.shape}. Give ({pool},), or None."
+            )
         if not chosen.any():
             raise JaxstError(f"{name}.plan chose no rows. Return None as the plan to end the run.")
         return plan._replace(
             chosen=chosen.astype(bool),
             labels=labels.astype(np.int32),
             weights=weights.astype(np.float32),
+            scores=scores,
         )
 
-    def describe(self, plan: Plan) -> dict[str, Any]:
-        counts = np.bincount(plan.labels[plan.chosen], minlength=self.classes)
-        return {
-            "chosen": int(counts.sum()),
-            "class_counts": counts.tolist(),
-            "weight": float(plan.weights[plan.chosen].mean()),
-            **{name: np.asarray(value).tolist() for name, value in plan.stats.items()},
-        }
-
-    def feed(self, round: int, plan: Plan, mesh: Mesh) -> Feed:
+    def feed(self, round: int, plan: Plan, mesh: Mesh, fold: int = 0) -> Feed:
         """A round's batches. Their shapes never depend on the plan, so no round recompiles."""
         shape, rows = self._round_shapes if round else self._finetune_shapes
         streams = []
@@ -97,7 +127,8 @@ class Job:
             texts = np.flatnonzero(plan.chosen)
             streams.append(Stream(sources, texts, self._lengths["drawn"], rows["drawn"]))
         if "labeled" in rows and self.labeled:
-            texts, lengths = np.arange(self.task.labeled), self._lengths["labeled"]
+            texts = np.arange(self.task.labeled) if round else self.training_rows(fold)
+            lengths = self._lengths["labeled"]
             streams.append(Stream({"labeled": self.labeled}, texts, lengths, rows["labeled"]))
         return Feed(tuple(streams), shape, (self.seed, round), mesh, self.compute.accumulation)
 

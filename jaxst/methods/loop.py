@@ -11,19 +11,21 @@ import jax
 import numpy as np
 
 from jaxst.errors import JaxstError
-from jaxst.methods.base import Anchors, Method, Plan
+from jaxst.methods.base import Anchors, Findings, Folds, Method
+from jaxst.methods.folds import Soup
 from jaxst.methods.job import Job
+from jaxst.methods.ledger import Ledger, describe
 from jaxst.methods.supervised import Supervised
-from jaxst.training import allocator, hosts, passes
+from jaxst.methods.surveying import Surveyor
+from jaxst.training import allocator, hosts
 from jaxst.training.checkpoints import Checkpoints
 from jaxst.training.mesh import shard_state, to_host
-from jaxst.training.model import Model
+from jaxst.training.model import Model, Params
 from jaxst.training.probe import fit_head
 from jaxst.training.step import Step, TrainState, new_state, train_step
 
 # Asking the other hosts stalls the devices, so it is not done at every step.
 _STEPS_BETWEEN_POLLS = 8
-_measure = jax.jit(lambda method, *args: method.measure(*args), static_argnums=0)
 
 
 class Observer(Protocol):
@@ -45,19 +47,27 @@ class Progress:
     """The part of a checkpoint that is not arrays. `steps` is None until the round is planned."""
 
     round: int = 0
+    fold: int = 0
     steps: int | None = None
     position: int = 0
     total_steps: int = 0
     stats: dict[str, Any] = dataclasses.field(default_factory=dict)
     sums: dict[str, float] = dataclasses.field(default_factory=dict)
     rounds: list[dict[str, Any]] = dataclasses.field(default_factory=list)
+    start: dict[str, Any] = dataclasses.field(default_factory=dict)
 
 
 class Outcome(NamedTuple):
+    """A finished loop. `start` is what `assess_start` gave."""
+
     model: Model
     rounds: list[dict[str, Any]]
     steps: int
     resumed_from_step: int
+    start: dict[str, Any]
+    ledger: Ledger
+    folds: Folds | None
+    findings: Findings
 
 
 def self_train(
@@ -69,7 +79,7 @@ def self_train(
 ) -> Outcome:
     """Runs `job` from `model`, or from the last checkpoint. `model.params` are donated.
 
-    Round 0 fine-tunes on the labeled rows, and `assess_start` adds to its summary.
+    Round 0 fine-tunes on the labeled rows, or asks the teacher. `assess_start` sees its model.
     """
     with hosts.deferred_signals() as received:
         loop = _Loop(job, model, observer, checkpoints, received)
@@ -78,9 +88,25 @@ def self_train(
         while loop.progress.steps is not None or loop.plan_round():
             with allocator.keeping_freed_memory():
                 loop.train_round()
-            loop.finish_round(assess_start(loop.model) if loop.progress.round == 0 else {})
-    final = loop.base.replace(params=job.method.final_params(loop.state.method, loop.model.params))
-    return Outcome(final, loop.progress.rounds, loop.progress.total_steps, resumed_from_step)
+            if loop.in_folds and loop.finish_fold():
+                continue
+            if loop.progress.round == 0:
+                loop.progress.start = assess_start(loop.model)
+            loop.finish_round()
+    progress, state = loop.progress, loop.state
+    findings = job.method.findings(to_host(loop.mesh, state.method))
+    if findings.stopped:
+        observer.say(findings.stopped)
+    return Outcome(
+        loop.base.replace(params=job.method.final_params(state.method, loop.model.params)),
+        progress.rounds,
+        progress.total_steps,
+        resumed_from_step,
+        progress.start,
+        loop.ledger,
+        loop.folds,
+        findings,
+    )
 
 
 class _Loop:
@@ -96,17 +122,24 @@ class _Loop:
     ) -> None:
         self.job, self.observer = job, observer
         self.checkpoints, self.received = checkpoints, received
+        self.surveyor = Surveyor(job, self.interruptible)
         self.mesh, self.base = model.mesh, model.replace(params={})
+        task = job.task
+        self.soup = self.origin = None
+        if job.fold_count > 1:
+            self.origin = to_host(self.mesh, model.params)
+            sizes = task.classes, job.fold_count, task.labeled, len(job.fold_sample)
+            self.soup = shard_state(self.mesh, Soup.empty(model, *sizes))
+        self.hints = np.zeros((task.pool, task.classes), np.float32) if job.teacher else None
         self.state: TrainState = new_state(model, job.optimizer, job.key("dropout"))
         self.reset_method()
-        pool = job.task.pool
-        self.plan = Plan(np.zeros(pool, bool), np.zeros(pool, np.int32), np.ones(pool, np.float32))
-        self.progress = Progress()
+        self.ledger, self.progress = Ledger.blank(task.pool), Progress()
         self.saved_at = time.monotonic()
         if restored := checkpoints and checkpoints.restore(self.arrays()):
             arrays, record = restored
-            self.state, self.progress = arrays["state"], Progress(**record)
-            self.plan = Plan(**to_host(self.mesh, arrays["plan"]))
+            self.state, self.soup = arrays["state"], arrays["soup"]
+            self.ledger, self.hints = to_host(self.mesh, (arrays["ledger"], arrays["hints"]))
+            self.progress = Progress(**record)
 
     @property
     def model(self) -> Model:
@@ -116,68 +149,92 @@ class _Loop:
     def objective(self) -> Method:
         return self.job.method if self.progress.round else Supervised()
 
+    @property
+    def in_folds(self) -> bool:
+        return self.progress.round == 0 and self.soup is not None
+
+    @property
+    def folds(self) -> Folds | None:
+        return self.soup and Folds(self.job.folds, *to_host(self.mesh, self.soup[1:]))
+
+    @functools.cached_property
+    def frozen_anchors(self) -> Anchors:
+        """First read while the encoder is as it came, and the same for every fold."""
+        return self.surveyor.anchors(self.model)
+
     def arrays(self) -> dict[str, Any]:
-        plan = {name: getattr(self.plan, name) for name in ("chosen", "labels", "weights")}
-        return {"state": self.state, "plan": shard_state(self.mesh, plan)}
+        on_host = {"ledger": self.ledger, "hints": self.hints}
+        return {"state": self.state, "soup": self.soup, **shard_state(self.mesh, on_host)}
+
+    def set_method(self, state: Any) -> None:
+        self.state = self.state.replace(method=shard_state(self.mesh, state))
 
     def reset_method(self) -> None:
-        fresh = self.job.method.init(self.job.task, self.model.params)
-        self.state = self.state.replace(method=shard_state(self.mesh, fresh))
+        self.set_method(self.job.method.init(self.job.task, self.model.params))
+
+    def restart(self, params: Params) -> None:
+        """Goes on from `params`, to which the optimiser's moments would not belong."""
+        model = self.base.replace(params=shard_state(self.mesh, params))
+        fresh = new_state(model, self.job.optimizer, self.job.key("dropout"))
+        self.state = self.state.replace(params=fresh.params, opt_state=fresh.opt_state)
 
     def plan_round(self) -> bool:
         """Decides what the round trains on. False once the method has ended."""
         job, progress = self.job, self.progress
         if progress.round == 0:
-            if job.labeled and job.probe:
-                anchors = self.anchors()
-                head = fit_head(anchors.embeddings, anchors.labels, job.finetune.probe_c)
-                params = {**self.state.params, "head": shard_state(self.mesh, head)}
-                self.state = self.state.replace(params=params)
+            self.begin_fold()
             progress.steps = (job.finetune.steps or 0) if job.labeled else 0
             return True
 
-        key = job.key("plan", progress.round)
-        method_state, plan = job.method.plan(
-            self.state.method, job.task, progress.round, self.survey(), key
+        evidence = self.surveyor.evidence(self.model, self.state.method, progress.round)
+        evidence = evidence._replace(folds=self.folds, origin=self.origin, hints=self.hints)
+        state, params = job.method.review(
+            self.state.method, job.task, progress.round, evidence, self.model.params
         )
-        self.state = self.state.replace(method=shard_state(self.mesh, method_state))
+        key = job.key("plan", progress.round)
+        state, plan = job.method.plan(state, job.task, progress.round, evidence.measures, key)
+        self.set_method(state)
+        if params is not None:
+            self.restart(params)
         if plan is None:
             return False
-        self.plan = job.checked(plan, self.mesh)
-        progress.stats = job.describe(self.plan)
-        feed = job.feed(progress.round, self.plan, self.mesh)
+        plan = job.checked(plan, self.mesh)
+        self.ledger = self.ledger.entered(plan, progress.round)
+        progress.stats = describe(plan, job.classes)
+        feed = job.feed(progress.round, plan, self.mesh)
         progress.steps = plan.steps or plan.epochs * feed.steps_an_epoch
         return True
 
-    def anchors(self) -> Anchors:
-        assert self.job.labeled is not None
-        corpus, labels, _ = self.job.labeled
-        seen = passes.run_pass(
-            self.model,
-            corpus,
-            passes.embeddings,
-            self.job.compute,
-            track=functools.partial(self.interruptible, label="embedding the labeled rows"),
-        )
-        return Anchors(seen["embeddings"], labels)
+    def begin_fold(self) -> None:
+        """Gives the untrained encoder its first head."""
+        job, fold = self.job, self.progress.fold
+        if fold and self.origin:
+            self.restart(self.origin)
+        if job.teacher:
+            head, self.hints = self.surveyor.first_head(self.model)
+        elif job.labeled and job.probe:
+            anchors, rows = self.frozen_anchors, job.training_rows(fold)
+            assert job.finetune.probe_c
+            head = fit_head(anchors.embeddings[rows], anchors.labels[rows], job.finetune.probe_c)
+        else:
+            return
+        params = {**self.state.params, "head": shard_state(self.mesh, head)}
+        self.state = self.state.replace(params=params)
 
-    def survey(self) -> passes.Measures:
-        job, round = self.job, self.progress.round
-        survey = job.method.survey(self.state.method, round)
-        if survey is None or job.pool is None:
-            return {}
-        anchors = self.anchors() if survey.anchors and job.labeled else None
-        anchors = shard_state(self.mesh, anchors)
-        return passes.run_pass(
-            self.model,
-            job.pool,
-            lambda seen: _measure(job.method, self.state.method, seen, anchors),
-            job.compute,
-            texts=None if survey.rows is None else np.flatnonzero(survey.rows),
-            dropout_passes=survey.dropout_passes,
-            key=job.key("survey", round),
-            track=functools.partial(self.interruptible, label=f"round {round}: scoring the pool"),
-        )
+    def finish_fold(self) -> bool:
+        """Adds the fold's model to the soup. False after the last, when the soup takes over."""
+        progress = self.progress
+        assert self.soup
+        # Not interruptible, since the fold's training has no checkpoint yet.
+        seen = Surveyor(self.job, self.observer.track).fold(self.model)
+        soup = self.soup.added(progress.fold, self.state.params, *seen)
+        self.soup = shard_state(self.mesh, soup)
+        if progress.fold + 1 == self.job.fold_count:
+            self.restart(self.soup.params)
+            return False
+        progress.fold, progress.position, progress.steps = progress.fold + 1, 0, None
+        self.pause(save=progress.total_steps > 0)
+        return True
 
     def interruptible(self, items: range, label: str) -> Iterator[int]:
         """Passes change nothing, so a signal needs no checkpoint."""
@@ -190,9 +247,12 @@ class _Loop:
         job, progress = self.job, self.progress
         if not (steps := progress.steps):
             return
-        batches = job.feed(progress.round, self.plan, self.mesh).batches(progress.position, steps)
+        feed = job.feed(progress.round, self.ledger.plan, self.mesh, progress.fold)
+        batches = feed.batches(progress.position, steps)
         upcoming = next(batches, None)
         label = f"round {progress.round}: training" if progress.round else "training on the labels"
+        if self.in_folds:
+            label += f", fold {progress.fold + 1} of {job.fold_count}"
         for position in self.observer.track(range(progress.position, steps), label):
             self.state, metrics = train_step(
                 self.state,
@@ -234,19 +294,26 @@ class _Loop:
             self.checkpoints.save(self.arrays(), dataclasses.asdict(self.progress))
         self.saved_at = time.monotonic()
 
-    def finish_round(self, extra: dict[str, Any]) -> None:
+    def finish_round(self) -> None:
         done = self.progress
-        means = {name: total / done.position for name, total in done.sums.items()}
-        summary = {"round": done.round, "steps": done.steps, **done.stats, **means, **extra}
+        steps = done.position * (done.fold + 1)
+        means = {name: total / steps for name, total in done.sums.items()}
+        summary = {"round": done.round, "steps": steps, **done.stats, **means}
         self.observer.record({"event": "round", "step": done.total_steps, **summary})
         if advice := self.objective.advice(summary):
             self.observer.say(advice)
         if done.round == 0:
             self.reset_method()
         self.progress = Progress(
-            round=done.round + 1, total_steps=done.total_steps, rounds=[*done.rounds, summary]
+            round=done.round + 1,
+            total_steps=done.total_steps,
+            rounds=[*done.rounds, summary],
+            start=done.start,
         )
-        if done.steps:
+        self.pause(save=steps > 0)
+
+    def pause(self, save: bool) -> None:
+        if save:
             self.save()
         if signal_number := hosts.highest(self.received())[0]:
             raise hosts.Interrupted(signal_number)

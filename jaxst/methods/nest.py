@@ -71,7 +71,8 @@ class Nest(Method):
         count = min(task.pool, max(1, int(np.rint(self.c * task.labeled))))
         chosen = kernels.sample_without_replacement(key, kernels.selection_probs(scores), count)
         stats = {"score": jnp.mean(scores, where=chosen), "pool_score": jnp.mean(scores)}
-        plan = Plan(chosen, measures["label"], np.ones(task.pool), self.epochs, self.steps, stats)
+        labels, weights = measures["label"], np.ones(task.pool)
+        plan = Plan(chosen, labels, weights, self.epochs, self.steps, stats, scores)
         return NestState(scores), plan
 
     def loss(

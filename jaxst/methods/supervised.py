@@ -3,10 +3,10 @@
 import dataclasses
 from typing import ClassVar, Literal
 
-from jaxst.methods.base import Method
+from jaxst.methods.base import Defaults, Method
 from jaxst.options import Count, Natural, Positive, options
 
-_EPOCHS = 3
+_UNREADY_FACTOR = 4
 
 
 @options
@@ -15,14 +15,22 @@ class FinetuneConfig:
     batch_size: Count = 16
     learning_rate: Positive | None = None
     head_init: Literal["probe", "random"] = "probe"
-    probe_c: Positive = 100.0
+    probe_c: Positive | None = None
+    folds: Count | None = None
 
-    def for_task(self, labeled: int, ready: bool) -> "FinetuneConfig":
-        """Fills in `steps`. An encoder that is not `ready` to classify sentences needs more."""
-        if self.steps is not None:
-            return self
-        steps = max(50 if ready else 200, _EPOCHS * -(-labeled // self.batch_size))
-        return dataclasses.replace(self, steps=steps)
+    def for_task(self, labeled: int, ready: bool, usual: Defaults) -> "FinetuneConfig":
+        """Fills in the gaps. An encoder that is not `ready` to classify sentences trains longer."""
+        folds = self.folds or usual.folds
+        rows = labeled - labeled // folds if folds > 1 else labeled
+        epoch = -(-rows // self.batch_size)
+        steps = min(usual.epochs * epoch, max(epoch, usual.max_steps or usual.epochs * epoch))
+        steps = max(steps, usual.min_steps * (1 if ready else _UNREADY_FACTOR))
+        return dataclasses.replace(
+            self,
+            steps=steps if self.steps is None else self.steps,
+            probe_c=self.probe_c or usual.probe_c,
+            folds=folds,
+        )
 
 
 @options

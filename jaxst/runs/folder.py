@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -21,8 +21,10 @@ FORMAT = 1
 _PARTIAL = ".partial"
 _CLUTTER = {LOCK_FILE, ".DS_Store", "Thumbs.db", "lost+found", "run.json" + _PARTIAL}
 _RECORD_KEYS = {"format", "model", "data", "asked", "resolved"}
-_WRITTEN = {"checkpoints", "tensorboard", "log.jsonl", "config.yaml", "model"}
-_WRITTEN |= {"model" + _PARTIAL, "metrics.json" + _PARTIAL}
+_RESULTS = {"model", "metrics.json", "report.html"}
+_RESULTS |= {"audit.csv", "label_next.csv", "suspect_labels.csv"}
+_WRITTEN = {"checkpoints", "tensorboard", "log.jsonl", "config.yaml"}
+_WRITTEN |= _RESULTS | {name + _PARTIAL for name in _RESULTS}
 # TensorStore reads these as parts of a URL, and would write checkpoints elsewhere.
 _UNSAFE = {"?", "|", "\\"} - {os.sep}
 
@@ -75,9 +77,8 @@ class RunFolder:
             if is_new:
                 self.write_json("run.json", {"format": FORMAT, **record})
             if not (self.path / "config.yaml").exists():
-                self._write(
-                    "config.yaml", yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
-                )
+                text = yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
+                self.write("config.yaml", [text])
             try:
                 yield
             except Exception:
@@ -86,8 +87,19 @@ class RunFolder:
                     self._remove(*sorted(self._contents() & _WRITTEN), "run.json")
                 raise
 
+    def write(self, name: str, pieces: Iterable[str]) -> None:
+        """Writes a file that appears whole or not at all."""
+        if not is_remote(self.path):
+            _fill(Path(self.path / (name + _PARTIAL)), pieces)
+            (self.path / (name + _PARTIAL)).replace(self.path / name)
+            return
+        with tempfile.TemporaryDirectory() as staged:
+            _fill(Path(staged, name), pieces)
+            with explaining_refusal(self.name):
+                copy_tree(epath.Path(staged), self.path)
+
     def write_json(self, name: str, value: Mapping[str, Any]) -> None:
-        self._write(name, json.dumps(value, indent=2, ensure_ascii=False) + "\n")
+        self.write(name, [json.dumps(value, indent=2, ensure_ascii=False), "\n"])
 
     def write_model(self, save: Callable[[Path], None]) -> None:
         """Has `save` fill a local folder, which then becomes `model/`."""
@@ -124,14 +136,6 @@ class RunFolder:
                 f"{self.name}/{name} is damaged. Restore it from a copy, or use a new --out."
             ) from error
 
-    def _write(self, name: str, text: str) -> None:
-        if is_remote(self.path):  # An object appears whole or not at all.
-            with explaining_refusal(self.name):
-                (self.path / name).write_text(text)
-        else:
-            (self.path / (name + _PARTIAL)).write_text(text)
-            (self.path / (name + _PARTIAL)).replace(self.path / name)
-
 
 def open_folder(path: str | PathLike[str]) -> epath.Path:
     """A local folder or one in a bucket, which need not exist yet."""
@@ -149,6 +153,11 @@ def copy_tree(source: epath.Path, target: epath.Path) -> None:
         else:
             with entry.open("rb") as reader, (target / entry.name).open("wb") as writer:
                 shutil.copyfileobj(reader, writer)
+
+
+def _fill(file: Path, pieces: Iterable[str]) -> None:
+    with file.open("w", encoding="utf-8", errors="replace", newline="") as opened:
+        opened.writelines(pieces)
 
 
 def _entries(folder: epath.Path) -> list[epath.Path]:

@@ -1,7 +1,7 @@
 """Fitting a checkpoint to a task: keep its head, read it as entailment, or give it a new one."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import jax
@@ -11,13 +11,14 @@ from jaxst.data.tables import label_key, label_keys
 from jaxst.data.templates import Template
 from jaxst.data.tokenizing import Wording
 from jaxst.errors import JaxstError, suggest
+from jaxst.methods.teacher import ENTAILMENT_MODEL
 from jaxst.models import Pretrained, with_new_head
 from jaxst.runs.saved_model import Spec, read_spec
 from jaxst.training.model import Entailment
 
 SENTENCE_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
-ENTAILMENT_MODEL = "cross-encoder/nli-deberta-v3-xsmall"
 _MAX_LENGTH = 128
+_HYPOTHESIS_TOKENS = 32
 _ENTAILED = ("entailment", "entailed", "entails", "entail")
 _CONTRADICTED = (
     "contradiction",
@@ -36,14 +37,31 @@ class Start(NamedTuple):
     new_head: bool
 
 
-def default_model(config: Config, has_labels: bool) -> str:
-    return SENTENCE_MODEL if has_labels and not _asks_entailment(config) else ENTAILMENT_MODEL
+def default_model(config: Config, can_fit_head: bool) -> str:
+    return SENTENCE_MODEL if can_fit_head and not _asks_entailment(config) else ENTAILMENT_MODEL
+
+
+def describe(classes: Mapping[str, str | None]) -> tuple[str, ...]:
+    """Each class's description, or else its name in words."""
+    return tuple(text or name.replace("_", " ") for name, text in classes.items())
+
+
+def are_words(descriptions: Sequence[str]) -> bool:
+    return any(character.isalpha() for text in descriptions for character in text)
 
 
 def fit_to_task(
-    pretrained: Pretrained, config: Config, is_pair: bool, seen: set[int], key: jax.Array
+    pretrained: Pretrained,
+    config: Config,
+    is_pair: bool,
+    seen: set[int],
+    key: jax.Array,
+    has_teacher: bool = False,
 ) -> Start:
-    """`config.classes` are settled by now, and `seen` numbers those that have labeled rows."""
+    """`config.classes` are settled by now, and `seen` numbers those that have labeled rows.
+
+    `has_teacher` says that a new head can be made from the classes' descriptions.
+    """
     classes = tuple(config.classes or ())
     saved = read_spec(pretrained.folder)
     if saved and (label_keys(saved.classes), saved.is_pair) != (label_keys(classes), is_pair):
@@ -51,13 +69,16 @@ def fit_to_task(
     wording = _wording(pretrained, config, saved)
     own_head = label_keys(pretrained.labels or ()) == label_keys(classes)
 
-    if _uses_entailment(pretrained, config, is_pair, bool(seen), own_head, saved):
+    if _uses_entailment(pretrained, config, is_pair, bool(seen) or has_teacher, own_head, saved):
         return Start(
             pretrained, _entailment_spec(pretrained, config, is_pair, wording, saved), False
         )
     spec = Spec(classes, is_pair, wording)
     if own_head:
         return Start(_in_order(pretrained, classes), spec, False)
+    if has_teacher:
+        _require_words(classes, describe(config.classes or {}))
+        return Start(with_new_head(pretrained, classes, key), spec, True)
     if not seen:
         raise JaxstError(
             "Without labels, the teacher must be an entailment model, and head is 'linear'. "
@@ -81,7 +102,7 @@ def _uses_entailment(
     pretrained: Pretrained,
     config: Config,
     is_pair: bool,
-    has_labels: bool,
+    can_fit_head: bool,
     own_head: bool,
     saved: Spec | None,
 ) -> bool:
@@ -91,7 +112,7 @@ def _uses_entailment(
         return False
     # Pairs have no default template, so with labels they get a linear head.
     has_template = not is_pair or bool(saved and saved.entailment)
-    return not has_labels or (has_template and _nli_indices(pretrained) is not None)
+    return not can_fit_head or (has_template and _nli_indices(pretrained) is not None)
 
 
 def _wording(pretrained: Pretrained, config: Config, saved: Spec | None) -> Wording:
@@ -117,19 +138,37 @@ def _entailment_spec(
         template = saved.wording.template if template == Template() else template
     template = template.completed()
     template.check(is_pair)
-    descriptions = tuple(
-        given[name] or described.get(label_key(name)) or name.replace("_", " ") for name in classes
-    )
-    if template.names_label and not any(c.isalpha() for text in descriptions for c in text):
-        raise JaxstError(
-            f"An entailment model cannot tell what classes named {', '.join(classes[:3])} mean. "
-            f"Describe them, as in --classes '{classes[0]}=sports,{classes[1]}=politics'."
-        )
+    descriptions = describe({name: given[name] or described.get(label_key(name)) for name in given})
+    if template.names_label:
+        _require_words(classes, descriptions)
     wording = dataclasses.replace(wording, template=template, descriptions=descriptions)
     indices = _named_indices(pretrained, config) or _nli_indices(pretrained)
     if indices is None:
         raise _not_an_entailment_model(pretrained)
     return Spec(classes, is_pair, wording, Entailment(*indices, _true_class(template, classes)))
+
+
+def _require_words(classes: Sequence[str], descriptions: Sequence[str]) -> None:
+    if not are_words(descriptions):
+        raise JaxstError(
+            f"No model can tell what classes named {', '.join(classes[:3])} mean. "
+            f"Describe them, as in --classes '{classes[0]}=sports,{classes[1]}=politics'."
+        )
+
+
+def teacher_spec(teacher: Pretrained, config: Config) -> Spec:
+    """How an entailment model that teaches another is read."""
+    if _nli_indices(teacher) is None:
+        raise JaxstError(
+            f"teacher.model is {teacher.name}, whose labels do not include entailment and "
+            f"contradiction. Use one such as {ENTAILMENT_MODEL}, or null for no such teacher."
+        )
+    length = config.data.max_length or _MAX_LENGTH
+    # The user's limit is for the text, and the hypothesis needs room besides.
+    room = min(length + _HYPOTHESIS_TOKENS, teacher.architecture.max_length)
+    wording = Wording(room, config.data.truncation or "head")
+    usual = dataclasses.replace(config, template=Template(), nli_labels=None)
+    return _entailment_spec(teacher, usual, False, wording, None)
 
 
 def _true_class(template: Template, classes: Sequence[str]) -> int | None:

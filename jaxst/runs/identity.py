@@ -21,7 +21,7 @@ from jaxst.options import setting_names
 _PACKAGES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "transformers", "tokenizers")
 # These change where and how the work is done, but not its result, beyond rounding.
 _FREE = {
-    *("unlabeled", "labeled", "test", "out", "checkpoint", "log"),
+    *("unlabeled", "labeled", "test", "out", "checkpoint", "log", "report"),
     *(f"compute.{key}" for key in ("fsdp", "accumulation", "remat", "pass_tokens", "distributed")),
 }
 

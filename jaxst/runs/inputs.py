@@ -3,7 +3,7 @@
 import dataclasses
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from os import PathLike
 from typing import Any
 
@@ -126,6 +126,24 @@ def choose_classes(
     if len(tables.label_keys(list(classes))) < len(classes):
         raise JaxstError("Two classes differ only in case, spaces or number format. Rename one.")
     return classes
+
+
+def class_shares(
+    prior: str | Mapping[str, float] | None, classes: Sequence[str]
+) -> tuple[float, ...] | None:
+    """The user's prior in the order of `classes`, adding up to 1."""
+    if prior is None:
+        return None
+    given = dict.fromkeys(classes, 1.0) if isinstance(prior, str) else prior
+    shares = {tables.label_key(name): share for name, share in given.items()}
+    for name in given:
+        if tables.label_key(name) not in tables.label_keys(classes):
+            raise JaxstError(f"--class-prior names {name!r}, not a class. {suggest(name, classes)}")
+    for name in classes:
+        if tables.label_key(name) not in shares:
+            raise JaxstError(f"--class-prior has no share for {name!r}. Give every class one.")
+    scaled = np.array([shares[tables.label_key(name)] for name in classes]) / max(shares.values())
+    return tuple((scaled / scaled.sum()).tolist())
 
 
 def label_indices(rows: Rows, classes: Sequence[str]) -> np.ndarray:

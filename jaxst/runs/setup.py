@@ -11,15 +11,16 @@ import numpy as np
 from jaxst.config import Config
 from jaxst.data import paraphrases
 from jaxst.data.batches import Source
-from jaxst.data.tables import Roles
+from jaxst.data.tables import Roles, Rows
 from jaxst.data.tokenizing import Corpus, tokenize
 from jaxst.errors import JaxstError
 from jaxst.methods import Method
 from jaxst.methods.job import Job, derive_key
 from jaxst.models import Pretrained
 from jaxst.runs import heads
-from jaxst.runs.inputs import Inputs, choose_classes, each_text, label_indices
+from jaxst.runs.inputs import Inputs, choose_classes, class_shares, each_text, label_indices
 from jaxst.runs.saved_model import Spec, read_spec
+from jaxst.runs.teaching import make_teacher
 from jaxst.training.mesh import make_mesh, shard_state
 from jaxst.training.model import Model
 from jaxst.training.optimizer import split_frozen
@@ -27,19 +28,40 @@ from jaxst.training.optimizer import split_frozen
 
 @dataclasses.dataclass(frozen=True)
 class Setup:
-    """A run that is ready to start. `config` has every open setting filled in."""
+    """A run that is ready to start. `config` has every open setting filled in.
+
+    `sample` numbers those of the user's `pool_size` unlabeled rows that the job works with.
+    """
 
     config: Config
     pretrained: Pretrained
     spec: Spec
     job: Job
     test: Source | None
+    sample: np.ndarray
+    pool_size: int
 
     @property
     def corpora(self) -> dict[str, Corpus]:
         labeled, test = (part and part.corpus for part in (self.job.labeled, self.test))
         corpora = {"labeled": labeled, "unlabeled": self.job.pool, "test": test}
         return {role: corpus for role, corpus in corpora.items() if corpus}
+
+    @property
+    def notes(self) -> list[str]:
+        """What the user should know about how the rows were prepared."""
+        notes = [
+            f"{corpus.truncated} {role} rows ({corpus.truncated / len(corpus):.1%}) are "
+            f"truncated to {self.config.data.max_length} tokens. See --max-length and --truncation."
+            for role, corpus in self.corpora.items()
+            if corpus.truncated
+        ]
+        if self.job.pool and self.pool_size > len(self.sample):
+            notes.append(
+                f"Self-training works with a random {len(self.sample)} of the {self.pool_size} "
+                "unlabeled rows."
+            )
+        return notes
 
     def model(self, devices: Sequence[Any], place: Any = shard_state) -> Model:
         """The starting model on a mesh of `devices`."""
@@ -50,17 +72,12 @@ class Setup:
         return Model(params, frozen, transformer, self.spec.entailment, mesh)
 
 
-def choose_method(config: Config, inputs: Inputs) -> Config:
-    default = "gnc" if inputs.labeled is None else "nest"
-    return dataclasses.replace(config, method=config.method or default)
-
-
 def settle_task(config: Config, method: Method, inputs: Inputs) -> Config:
     """Checks that the rows suit the method, and fills in the classes and the model."""
     if method.needs_labels and inputs.labeled is None:
         raise JaxstError(
             f"The method {config.method} needs labeled rows. Give some with --labeled, "
-            "or use --method gnc, which needs only --classes."
+            "or leave out --method: the default needs only --classes."
         )
     if method.uses_pool and inputs.pool is None:
         raise JaxstError(
@@ -72,9 +89,20 @@ def settle_task(config: Config, method: Method, inputs: Inputs) -> Config:
     for rows in (inputs.labeled, inputs.test):
         if rows is not None:
             label_indices(rows, list(classes))
+    if config.class_prior and not method.uses_prior:
+        raise JaxstError(
+            f"The method {config.method} has no use for --class-prior. Remove it, or use "
+            "--method auto."
+        )
+    class_shares(config.class_prior, list(classes))
     has_labels = method.uses_labels and inputs.labeled is not None
-    model = config.model or heads.default_model(config, has_labels)
+    model = config.model or heads.default_model(config, has_labels or _has_teacher(method, inputs))
     return dataclasses.replace(config, classes=classes, model=model)
+
+
+def _has_teacher(method: Method, inputs: Inputs) -> bool:
+    """Pairs are not like or unlike a description, so only a template can teach them."""
+    return method.uses_descriptions and inputs.labeled is None and not inputs.is_pair
 
 
 def _classes_of(model: str | None) -> tuple[str, ...]:
@@ -87,11 +115,13 @@ def prepare(config: Config, method: Method, inputs: Inputs, pretrained: Pretrain
     """Gives the model its head, and tokenises every row once."""
     classes = list(config.classes or ())
     labeled = inputs.labeled if method.uses_labels else None
-    pool = inputs.pool if method.uses_pool else None
+    pool, sample = _sampled(inputs.pool if method.uses_pool else None, method, config.seed)
     seen = set() if labeled is None else set(np.unique(label_indices(labeled, classes)).tolist())
     is_pair = inputs.is_pair if inputs.parts else config.template.completed().takes_pairs
-    start = heads.fit_to_task(pretrained, config, is_pair, seen, derive_key(config.seed, "head"))
-    config = _resolved(config, start, 0 if labeled is None else len(labeled))
+    has_teacher = _has_teacher(method, inputs)
+    key = derive_key(config.seed, "head")
+    start = heads.fit_to_task(pretrained, config, is_pair, seen, key, has_teacher)
+    config = _resolved(config, method, start, 0 if labeled is None else len(labeled))
 
     def corpus(texts: Any) -> Corpus:
         return tokenize(texts, pretrained.tokenizer, start.spec.wording)
@@ -110,6 +140,11 @@ def prepare(config: Config, method: Method, inputs: Inputs, pretrained: Pretrain
                 f"{type(method).__name__}.augment gave {len(augmented)} texts. "
                 f"It must give one for each of the {len(pool)} pool rows."
             )
+    descriptions, linear_head = heads.describe(config.classes or {}), not start.spec.entailment
+    described = method.uses_descriptions and linear_head and not is_pair
+    teacher = None
+    if has_teacher and start.new_head and pool is not None:
+        teacher = make_teacher(config, pretrained, pool)
     job = Job(
         method=method,
         classes=len(classes),
@@ -122,9 +157,25 @@ def prepare(config: Config, method: Method, inputs: Inputs, pretrained: Pretrain
         optimizer=config.optimizer,
         compute=config.compute,
         checkpoint=config.checkpoint,
+        descriptions=corpus(descriptions) if described and heads.are_words(descriptions) else None,
+        teacher=teacher,
+        prior=class_shares(config.class_prior, classes),
+        linear_head=linear_head,
+        sentence_encoder=linear_head and pretrained.architecture.pooling == "mean",
     )
     spec = _with_named_columns(start.spec, config)
-    return Setup(config, start.pretrained, spec, job, source(inputs.test))
+    size = 0 if pool is None else len(inputs.pool or ())
+    return Setup(config, start.pretrained, spec, job, source(inputs.test), sample, size)
+
+
+def _sampled(pool: Rows | None, method: Method, seed: int) -> tuple[Rows | None, np.ndarray]:
+    """The pool rows that the method works with, and their numbers."""
+    size, limit = 0 if pool is None else len(pool), method.pool_limit()
+    if pool is None or limit is None or size <= limit:
+        return pool, np.arange(size)
+    entropy = np.asarray(jax.random.key_data(derive_key(seed, "pool")))
+    sample = np.sort(np.random.default_rng(entropy).choice(size, limit, replace=False))
+    return pool.take(sample), sample
 
 
 def _with_named_columns(spec: Spec, config: Config) -> Spec:
@@ -136,7 +187,7 @@ def _with_named_columns(spec: Spec, config: Config) -> Spec:
     return dataclasses.replace(spec, columns=Roles(text, pair, label))
 
 
-def _resolved(config: Config, start: heads.Start, labeled: int) -> Config:
+def _resolved(config: Config, method: Method, start: heads.Start, labeled: int) -> Config:
     architecture, wording = start.pretrained.architecture, start.spec.wording
     entailment = start.spec.entailment is not None
     ready = not start.new_head or architecture.pooler_activation is None
@@ -148,6 +199,6 @@ def _resolved(config: Config, start: heads.Start, labeled: int) -> Config:
         data=dataclasses.replace(
             config.data, max_length=wording.max_length, truncation=wording.truncation
         ),
-        finetune=config.finetune.for_task(labeled, ready),
-        optimizer=config.optimizer.for_model(architecture, entailment),
+        finetune=config.finetune.for_task(labeled, ready, method.defaults),
+        optimizer=config.optimizer.for_model(architecture, entailment, method.defaults.rate_factor),
     )

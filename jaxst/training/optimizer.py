@@ -26,7 +26,9 @@ class OptimizerConfig:
     freeze_words: bool = True
     freeze_layers: Natural = 0
 
-    def for_model(self, architecture: Architecture, entailment: bool) -> "OptimizerConfig":
+    def for_model(
+        self, architecture: Architecture, entailment: bool, rate_factor: float = 1.0
+    ) -> "OptimizerConfig":
         """Fills in the learning rates that were left open."""
         if self.freeze_layers > architecture.num_layers:
             raise JaxstError(
@@ -34,7 +36,7 @@ class OptimizerConfig:
                 f"{architecture.num_layers}. Set it to at most that."
             )
         # Adam's step moves a layer's output in proportion to its width.
-        by_width = (1e-5 if entailment else 3e-5) * 384 / architecture.hidden_size
+        by_width = (1e-5 if entailment else 3e-5 * rate_factor) * 384 / architecture.hidden_size
         rate = self.learning_rate or float(f"{by_width:.2g}")
         # A head on unit vectors needs large weights; an NLI head is already trained.
         head_rate = rate if entailment else 1e-2 if architecture.normalize else 1e-3

@@ -11,6 +11,7 @@ import numpy as np
 from jaxst.data import packing
 from jaxst.data.batches import Batch, Source, build_batch
 from jaxst.data.tokenizing import Corpus
+from jaxst.errors import JaxstError
 from jaxst.training.compute import ComputeConfig
 from jaxst.training.mesh import shard_rows, to_host
 from jaxst.training.model import Model
@@ -52,8 +53,8 @@ def probabilities(seen: Seen) -> Measures:
     return {"probabilities": jax.nn.softmax(jnp.asarray(seen.logits, jnp.float32))}
 
 
-def embeddings(seen: Seen) -> Measures:
-    return {"embeddings": seen.embeddings}
+def outputs(seen: Seen) -> Measures:
+    return {"logits": seen.logits, "embeddings": seen.embeddings}
 
 
 def run_pass(
@@ -95,6 +96,19 @@ def run_pass(
                 results[name] = np.zeros((len(corpus), *values.shape[1:]), values.dtype)
             results[name][index[present]] = values[present]
     return results
+
+
+def predict(
+    model: Model, corpus: Corpus, compute: ComputeConfig, track: Track = iter
+) -> np.ndarray:
+    """Probabilities [texts, classes]."""
+    predicted = run_pass(model, corpus, probabilities, compute, track=track)["probabilities"]
+    if not np.isfinite(predicted).all():
+        raise JaxstError(
+            "The model's outputs are not finite: its training diverged. "
+            "Lower --learning-rate, and use a new --out."
+        )
+    return predicted
 
 
 def _one_ahead(launched: Iterable[Any]) -> Iterator[Any]:

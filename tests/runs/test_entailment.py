@@ -98,11 +98,10 @@ def test_tasks_that_the_teacher_cannot_judge_are_refused(teacher, settings, mess
         zero_shot(teacher, **settings)
 
 
-def test_gnc_is_the_default_without_labels_and_its_model_reloads(teacher, task, tmp_path):
+def test_gnc_needs_no_labels_and_its_model_reloads(teacher, task, tmp_path):
     classes = {"fruit": "apple pear", "sport": None, "weather": None}
-    data = task["rows"] | {"labeled": None}
+    data = task["rows"] | {"labeled": None, "method": "gnc"}
     run = jaxst.train(task["config"], **data, model=teacher, classes=classes, out=tmp_path)
-    assert run.metrics["method"] == "gnc"
     mus = [summary["mu"] for summary in run.metrics["rounds"][2:]]
     np.testing.assert_allclose(np.divide(mus[:-1], mus[1:]), 2.8, 1e-5)
     assert 1 < mus[-1] <= 2.8

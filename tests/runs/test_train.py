@@ -175,7 +175,7 @@ def test_train_reports_what_may_spoil_a_run(task, capsys):
         ({"classes": ["fruit", "sport"]}, "label 'weather'"),
         ({"classes": ["fruit", "Fruit", "sport"]}, "differ only in case"),
         ({"labeled": None, "method": "nest"}, "needs labeled rows"),
-        ({"labeled": None}, "There are no classes"),
+        ({"labeled": None, "method": "auto"}, "There are no classes"),
         ({"unlabeled": [("a", "b")]}, "has pairs of texts"),
         ({"nest": {"k": 0}}, "nest.k is 0"),
         ({"methd": "st"}, "Did you mean 'method'"),
@@ -193,7 +193,10 @@ def test_mistakes_are_refused_before_the_model_loads(task, tmp_path, changes, me
     ("changes", "message"),
     [
         ({"classes": [*toy.TOPICS, "music"]}, "'music' has no labeled rows"),
-        ({"labeled": None, "classes": list(toy.TOPICS)}, "is not an entailment model"),
+        (
+            {"labeled": None, "classes": list(toy.TOPICS), "method": "gnc"},
+            "not an entailment model",
+        ),
         ({"data": {"max_length": 999}}, "at most 128 tokens"),
         ({"optimizer": {"freeze_layers": 3}}, "has only 1"),
         ({"compute": {"fsdp": 7}}, "does not divide"),

@@ -9,7 +9,7 @@ import pytest
 
 import jaxst
 from jaxst import config
-from jaxst.methods.job import Job
+from jaxst.methods import loop
 from jaxst.planning import prepare_only, traced_steps
 from jaxst.training import mesh
 from tests import toy
@@ -24,11 +24,9 @@ def assert_same_model(folder, run):
 
 
 def test_one_device_four_devices_and_two_hosts_agree(task_files, tmp_path, monkeypatch):
-    chosen, describe = [], Job.describe
+    chosen, describe = [], loop.describe
     monkeypatch.setattr(
-        Job,
-        "describe",
-        lambda job, plan: chosen.append(plan.chosen.tolist()) or describe(job, plan),
+        loop, "describe", lambda plan, n: chosen.append(plan.chosen.tolist()) or describe(plan, n)
     )
     one = jaxst.train(task_files["config"])
 

@@ -57,7 +57,7 @@ def main(config, out, settings=(), devices=1, host=None, port=None, kill_at=None
         )
 
     import jaxst
-    from jaxst.methods import job, loop
+    from jaxst.methods import loop
     from jaxst.training import feeding
 
     seen = {"chosen": [], "rows_built": 0, "events": 0, "split_arrays": 0}
@@ -82,7 +82,7 @@ def main(config, out, settings=(), devices=1, host=None, port=None, kill_at=None
         if event["event"] == "step" and event["step"] == kill_at:
             die()
 
-    spy(job.Job, "describe", lambda _, plan: seen["chosen"].append(plan.chosen.tolist()))
+    spy(loop, "describe", lambda plan, _: seen["chosen"].append(plan.chosen.tolist()))
     spy(feeding, "build_batch", count_rows)
     spy(loop, "train_step", count_split)
     if kill_save:

@@ -12,7 +12,7 @@ from jaxst.data.tables.options import ReadOptions
 from jaxst.data.tables.reading import Chunk, read, stream
 from jaxst.data.tables.rows import Rows, concat
 from jaxst.data.tables.summary import Summary, overlap, summarize
-from jaxst.data.tables.writing import PredictionWriter, prediction_writer
+from jaxst.data.tables.writing import PredictionWriter, csv_lines, prediction_writer
 
 __all__ = [
     "MAX_CLASSES",
@@ -26,6 +26,7 @@ __all__ = [
     "Rows",
     "Summary",
     "concat",
+    "csv_lines",
     "label_key",
     "label_keys",
     "overlap",

@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -80,6 +81,13 @@ class Rows:
 
     def head(self, n: int) -> "Rows":
         return self if n >= len(self) else dataclasses.replace(self, table=self.table[:n])
+
+    def take(self, rows: np.ndarray) -> "Rows":
+        """The rows with these numbers, in this order. Only they are copied."""
+        # `Table.take` would first join the mapped chunks in memory.
+        slices = [self.table.slice(row, 1) for row in rows.tolist()]
+        table = pa.concat_tables(slices).combine_chunks() if slices else self.table[:0]
+        return dataclasses.replace(self, table=table)
 
     def digest(self) -> str:
         """The SHA-256 of the texts and labels, whatever format they came in."""

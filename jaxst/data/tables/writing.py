@@ -3,12 +3,13 @@
 import contextlib
 import csv
 import functools
+import io
 import json
 import os
 import re
 import secrets
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -157,6 +158,13 @@ def prediction_writer(
             with contextlib.suppress(OSError, ValueError):  # closed already, or failing already
                 close()
         partial.unlink(missing_ok=True)
+
+
+def csv_lines(rows: Iterable[Sequence[Any]]) -> Iterator[str]:
+    """Each row as a line of CSV that is safe to open in a spreadsheet."""
+    for row in rows:
+        csv.writer(line := io.StringIO()).writerow(map(_spreadsheet_cell, row))
+        yield line.getvalue()
 
 
 def _refuse_to_overwrite(source: Path | None, path: Path | None) -> None:

@@ -1,0 +1,56 @@
+"""Signs, which need no test rows, that self-training has gone wrong."""
+
+import enum
+
+import numpy as np
+
+from jaxst.methods.comparing import compare
+
+_LEAST_AGREEMENT = 0.6
+_MOST_DRIFT = 0.2
+# A class has vanished if it held the first share of the pool, and keeps less than the second of it.
+_COMMON, _REMAINDER = 0.05, 0.2
+# In a smaller pool, a few rows changing class would pass for drift.
+_FEWEST_ROWS = 30
+
+
+class Alarm(enum.IntEnum):
+    NONE = 0
+    WORSE_HELD_OUT = 1
+    ONE_CLASS = 2
+    FORGOT_LABELS = 3
+    VANISHED = 4
+    DRIFT = 5
+    DISAGREEMENT = 6
+
+
+REASONS = {
+    Alarm.WORSE_HELD_OUT: "on held-out rows it did clearly worse than the labels alone",
+    Alarm.ONE_CLASS: "the pseudo-labels all fell into one class",
+    Alarm.FORGOT_LABELS: "the model got worse on the labeled rows",
+    Alarm.VANISHED: "a class nearly vanished from the predictions",
+    Alarm.DRIFT: f"the class shares moved by more than {_MOST_DRIFT:.0%}",
+    Alarm.DISAGREEMENT: f"over {1 - _LEAST_AGREEMENT:.0%} of the pool changed class",
+}
+
+
+def is_worse(before: np.ndarray, after: np.ndarray, weights: np.ndarray | None = None) -> bool:
+    """Whether the hits `after` are fewer than chance would explain."""
+    return len(before) > 0 and compare(before, after, weights).high < 0
+
+
+def check_pseudo_labels(predicted: np.ndarray, pseudo_labels: np.ndarray) -> Alarm:
+    collapsed = np.ptp(pseudo_labels) == 0 < np.ptp(predicted)
+    return Alarm.ONE_CLASS if collapsed and len(predicted) >= _FEWEST_ROWS else Alarm.NONE
+
+
+def check_round(before: np.ndarray, after: np.ndarray, classes: int) -> Alarm:
+    """Compares the pool's classes before a round with those after it."""
+    if len(before) < _FEWEST_ROWS:
+        return Alarm.NONE
+    old, new = (np.bincount(c, minlength=classes) / len(c) for c in (before, after))
+    if np.any((old >= _COMMON) & (new < _REMAINDER * old)):
+        return Alarm.VANISHED
+    if np.abs(new - old).sum() / 2 > _MOST_DRIFT:
+        return Alarm.DRIFT
+    return Alarm.DISAGREEMENT if np.mean(before == after) < _LEAST_AGREEMENT else Alarm.NONE

@@ -1,0 +1,123 @@
+"""Pseudo-labels refined on fixed embeddings, where a step takes milliseconds and not minutes.
+
+Each step averages every row's probabilities with its neighbours', takes the surest rows of each
+class, and fits a linear discriminant to them and to the known rows. The discriminant has no class
+prior, so a class can grow or shrink to fit its cluster, but never grows for being large.
+"""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from jaxst import kernels
+from jaxst.methods.auto.calibration import TINY, balancing, normalised, scale_for
+
+# How much a known row outweighs a sure pool row, and how much of the first guess is kept.
+_KNOWN_WEIGHT = 3.0
+_LOYALTY = 0.1
+_SHRINKAGE = 0.5
+# The share of each class that is trusted grows from this to all, and never falls below the count.
+_FIRST_SHARE, _FEWEST_TRUSTED = 0.3, 50
+# The full prior would buy the last bit of accuracy with the rare classes' recall.
+_PRIOR_POWER = 0.5
+
+
+class Known(NamedTuple):
+    """Rows whose class is given: `features` [n, width], `labels` and `weights` [n]."""
+
+    features: Any
+    labels: Any
+    weights: Any
+
+
+class Queries(NamedTuple):
+    """The pool's rows, and after them any that only want an answer.
+
+    Attributes:
+      features: [n, width].
+      neighbors: [n, k], rows of the pool.
+      hints: [pool, classes], logits that are added at every step.
+    """
+
+    features: Any
+    neighbors: Any
+    hints: Any
+
+
+class Rules(NamedTuple):
+    """As `Auto`'s options."""
+
+    refinements: int
+    smoothing: float
+    c_bar: float
+
+
+@functools.partial(jax.jit, static_argnames="rules")
+@jax.default_matmul_precision("highest")
+def refine(
+    guess: jax.Array,
+    queries: Queries,
+    known: Known,
+    accuracy: jax.Array,
+    prior: jax.Array | None,
+    rules: Rules,
+) -> jax.Array:
+    """Probabilities [n, classes] from the logits `guess`, which are right with about `accuracy`."""
+    pool, classes = slice(len(queries.hints)), guess.shape[1]
+
+    def tempered(logits: jax.Array) -> jax.Array:
+        return logits * scale_for(logits[pool], accuracy)
+
+    def believed(logits: jax.Array, prior_power: float) -> jax.Array:
+        own = jax.nn.softmax(logits.at[pool].add(queries.hints)) + TINY
+        if prior is None:
+            own = normalised(own * own[pool].mean(axis=0) ** prior_power)
+        else:
+            own = normalised(own * balancing(own[pool], prior))
+        return own + rules.smoothing * (own[queries.neighbors].mean(axis=1) - own)
+
+    def step(logits: jax.Array, share: jax.Array) -> tuple[jax.Array, None]:
+        belief = believed(logits, 0.0)[pool]
+        labels, sure = belief.argmax(axis=-1), belief.max(axis=-1)
+        weights = robust_weights(sure, rules.c_bar) * surest(labels, sure, share, classes)
+        kernel, bias = discriminant(
+            jnp.concatenate([queries.features[pool], known.features]),
+            jax.nn.one_hot(jnp.concatenate([labels, known.labels]), classes),
+            jnp.concatenate([weights, _KNOWN_WEIGHT * known.weights]),
+        )
+        fitted = tempered(queries.features @ kernel + bias)
+        return tempered(fitted + _LOYALTY * (first - fitted)), None
+
+    first = tempered(guess)
+    logits, _ = jax.lax.scan(step, first, jnp.linspace(1.0, _FIRST_SHARE, rules.refinements)[::-1])
+    return believed(logits, _PRIOR_POWER)
+
+
+def robust_weights(confidence: jax.Array, c_bar: float) -> jax.Array:
+    """GNC's final weights, for the loss that each pseudo-label has under its own belief."""
+    return kernels.sgm_weights(-jnp.log(confidence), 1.0, c_bar, 0.0)
+
+
+def surest(labels: jax.Array, confidence: jax.Array, share: jax.Array, classes: int) -> jax.Array:
+    """A mask of the most confident `share` of each class."""
+    sizes = jnp.bincount(labels, length=classes)
+    place = jnp.argsort(jnp.lexsort((-confidence, labels)))
+    rank = place - (jnp.cumsum(sizes) - sizes)[labels]
+    return rank < jnp.maximum(share * sizes[labels], _FEWEST_TRUSTED)
+
+
+def discriminant(
+    features: jax.Array, targets: jax.Array, weights: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    """The kernel and bias of LDA, with the shared covariance shrunk towards a sphere."""
+    masses = targets * weights[:, None]
+    means = masses.T @ features / (masses.sum(axis=0)[:, None] + TINY)
+    residuals = features - targets @ means
+    covariance = (residuals.T * weights) @ residuals / (weights.sum() + TINY)
+    width = len(covariance)
+    sphere = (jnp.trace(covariance) + 1e-4) / width * jnp.eye(width)
+    shrunk = covariance + _SHRINKAGE * (sphere - covariance)
+    kernel = jax.scipy.linalg.solve(shrunk, means.T, assume_a="pos")
+    return kernel, -0.5 * jnp.sum(means.T * kernel, axis=0)

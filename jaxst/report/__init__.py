@@ -1,0 +1,1 @@
+"""What a finished run tells its user: scores, a verdict, the audit tables and `report.html`."""

@@ -1,0 +1,66 @@
+"""What the report's plots show, as plain numbers. The page's macros draw them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+# More classes than this cannot be told apart by colour.
+_COLOURS = 9
+_MOST_CONFUSIONS = 8
+
+
+class Shares(NamedTuple):
+    """`bars` pairs a caption with the share of each of `names`."""
+
+    names: list[str]
+    bars: list[tuple[str, list[float]]]
+
+
+class Spread(NamedTuple):
+    """For each round, five quantiles of a value that lies between `low` and `high`."""
+
+    rounds: list[tuple[int, list[float]]]
+    low: float
+    high: float
+
+
+class Confusion(NamedTuple):
+    """`cells` are (true, predicted, rows, share of the true class); `worst` are the largest
+    off the diagonal."""
+
+    cells: list[tuple[int, int, int, float]]
+    worst: list[tuple[int, int, int, float]]
+
+
+def class_shares(counts: Mapping[str, Sequence[float]], classes: Sequence[str]) -> Shares | None:
+    """The classes that are largest in any bar, and the others as one."""
+    if not counts:
+        return None
+    shares = np.array(list(counts.values()), float)
+    shares /= shares.sum(axis=1, keepdims=True)
+    names = list(classes)
+    if len(classes) > _COLOURS + 1:
+        shown = np.sort(np.argsort(-shares.max(axis=0), kind="stable")[:_COLOURS])
+        others = np.delete(shares, shown, axis=1).sum(axis=1, keepdims=True)
+        shares = np.hstack([shares[:, shown], others])
+        names = [*(classes[c] for c in shown), f"the other {len(classes) - _COLOURS} classes"]
+    return Shares(names, list(zip(counts, shares.tolist(), strict=True)))
+
+
+def spread(rounds: Sequence[Mapping[str, Any]], key: str, at_least: float = 0.0) -> Spread | None:
+    found = [(r["round"], r[key]) for r in rounds if np.isfinite(r.get(key, np.nan)).all()]
+    if not found:
+        return None
+    values = np.array([quantiles for _, quantiles in found])
+    low = min(0.0, float(values.min()))
+    return Spread(found, low, max(float(values.max()), at_least, low + 1e-6))
+
+
+def confusion(truth: np.ndarray, predicted: np.ndarray) -> Confusion:
+    pairs, counts = np.unique(np.stack([truth, predicted], axis=1), axis=0, return_counts=True)
+    shares = counts / np.bincount(truth)[pairs[:, 0]]
+    columns = (*pairs.T.tolist(), counts.tolist(), shares.tolist())
+    cells: list[Any] = list(zip(*columns, strict=True))
+    mistakes = sorted((cell for cell in cells if cell[0] != cell[1]), key=lambda cell: -cell[2])
+    return Confusion(cells, mistakes[:_MOST_CONFUSIONS])

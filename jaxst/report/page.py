@@ -1,0 +1,71 @@
+"""`report.html`: one file with no script and no outside resource. Jinja escapes every text."""
+
+import dataclasses
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jinja2
+
+from jaxst.report import charts
+from jaxst.report.scoring import reliability
+from jaxst.report.verdict import Scored, Verdict
+
+_CHARACTERS_SHOWN = 240
+
+
+@dataclasses.dataclass(frozen=True)
+class Page:
+    """What the report is made from.
+
+    Attributes:
+      class_counts: for each bar of the class shares, its caption and its rows by class.
+      suspects: (text, label, suggested label, its probability), or None if none were looked for.
+      next_rows: (text, the model's guess).
+      files: the tables that stand beside the report.
+    """
+
+    name: str
+    model: str
+    metrics: Mapping[str, Any]
+    verdict: Verdict
+    scored: Scored | None
+    class_counts: Mapping[str, Sequence[float]]
+    suspects: Sequence[tuple[str, str, str, float]] | None
+    next_rows: Sequence[tuple[str, str]]
+    notes: Sequence[str]
+    files: Sequence[str]
+
+
+def render(page: Page) -> str:
+    classes, rounds, scored = page.metrics["classes"], page.metrics["rounds"], page.scored
+    plots: dict[str, Any] = {
+        "shares": charts.class_shares(page.class_counts, classes),
+        "scores": charts.spread(rounds, "score_quantiles"),
+        "weights": charts.spread(rounds, "weight_quantiles", at_least=1.0),
+        "confusion": scored and charts.confusion(scored.truth, scored.probabilities.argmax(axis=1)),
+        "reliability": scored and reliability(scored.truth, scored.probabilities, scored.weights),
+    }
+    return _template().render(vars(page) | plots, classes=classes)
+
+
+def _percent(share: float, digits: int = 1) -> str:
+    return f"{share:.{digits}%}"
+
+
+def _cut(text: str, length: int = _CHARACTERS_SHOWN) -> str:
+    return text if len(text) <= length else text[: length - 1] + "…"
+
+
+@functools.cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("jaxst.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(percent=_percent, cut=_cut, px="{:.1f}".format, count="{:,}".format)
+    environment.globals["zip"] = zip
+    return environment.get_template("report.html.j2")

@@ -1,0 +1,102 @@
+"""Whether self-training helped, said no more firmly than the rows allow."""
+
+import dataclasses
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from jaxst.methods.comparing import Comparison, compare, effective_rows
+
+# With fewer rows, the interval itself cannot be trusted.
+_FEWEST_ROWS = 30
+
+Answer = Literal["helped", "hurt", "unclear", "unknown", "kept_start", "no_self_training"]
+
+
+class Scored(NamedTuple):
+    """Rows with a known answer that the models did not train on.
+
+    Attributes:
+      kind: "test", or "held_out" for the labeled rows out of fold.
+      start_hits: where the starting model was right.
+      probabilities: after self-training.
+      weights: how much each row counts, if not all alike.
+    """
+
+    kind: Literal["test", "held_out"]
+    truth: np.ndarray
+    start_hits: np.ndarray
+    probabilities: np.ndarray
+    weights: np.ndarray | None = None
+
+    @property
+    def hits(self) -> np.ndarray:
+        return self.probabilities.argmax(axis=1) == self.truth
+
+    @property
+    def size(self) -> float:
+        return len(self.truth) if self.weights is None else effective_rows(self.weights)
+
+
+@dataclasses.dataclass(frozen=True)
+class Verdict:
+    """`gain_low` and `gain_high` bound `final - start` with 95% confidence."""
+
+    answer: Answer
+    headline: str
+    detail: str
+    basis: str | None = None
+    rows: int | None = None
+    start: float | None = None
+    final: float | None = None
+    gain_low: float | None = None
+    gain_high: float | None = None
+
+
+def judge(
+    scored: Scored | None, has_labels: bool, self_trained: bool, stopped: str | None
+) -> Verdict:
+    """`self_trained` says whether the run's model differs from the one it started from."""
+    baseline = "labels only" if has_labels else "zero-shot"
+    if not self_trained:
+        detail = f"The model is the starting one ({baseline})."
+        if scored is not None:
+            accuracy = np.average(scored.start_hits, weights=scored.weights)
+            detail += f" It is right on {accuracy:.1%} of {_named(scored)}."
+        if stopped:
+            return Verdict("kept_start", "Self-training was stopped.", detail)
+        return Verdict("no_self_training", "This run did no self-training.", detail)
+    if scored is None:
+        headline = (
+            "No rows were held out, so there is no telling whether self-training helped."
+            if has_labels
+            else "There are no labels to tell whether self-training helped."
+        )
+        return Verdict("unknown", headline, "Label a few hundred rows, and pass them as --test.")
+
+    result = compare(scored.start_hits, scored.hits, scored.weights)
+    answer, headline = _answer(result, scored)
+    detail = (
+        f"On {_named(scored)}: {baseline} {result.before:.1%}, self-trained {result.after:.1%}."
+    )
+    if scored.size < _FEWEST_ROWS:
+        return Verdict(answer, headline, detail, scored.kind, len(scored.truth), *result[:2])
+    detail += (
+        f" The change is {100 * (result.after - result.before):+.1f} points, with a 95% interval "
+        f"from {100 * result.low:+.1f} to {100 * result.high:+.1f}."
+    )
+    return Verdict(answer, headline, detail, scored.kind, len(scored.truth), *result)
+
+
+def _answer(result: Comparison, scored: Scored) -> tuple[Answer, str]:
+    if scored.size >= _FEWEST_ROWS and result.low > 0:
+        return "helped", "Self-training helped."
+    if scored.size >= _FEWEST_ROWS and result.high < 0:
+        return "hurt", "Self-training made the model worse."
+    rows = "test rows" if scored.kind == "test" else "labels"
+    return "unclear", f"There are too few {rows} to tell whether self-training helped."
+
+
+def _named(scored: Scored) -> str:
+    kind = "test rows" if scored.kind == "test" else "labeled rows, each held out in turn"
+    return f"{len(scored.truth):,} {kind}"

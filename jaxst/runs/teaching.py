@@ -1,0 +1,44 @@
+"""The teacher of a run without labels, bound to its checkpoint and the pool's texts."""
+
+import jax
+import numpy as np
+
+from jaxst.config import Config
+from jaxst.data.tables import Rows
+from jaxst.data.tokenizing import tokenize
+from jaxst.errors import JaxstError
+from jaxst.methods.teacher import Teacher
+from jaxst.models import Pretrained, load_pretrained
+from jaxst.runs import heads
+from jaxst.training import passes
+from jaxst.training.mesh import shard_state
+from jaxst.training.model import Model
+
+
+def make_teacher(config: Config, student: Pretrained, pool: Rows) -> Teacher:
+    similar = student.architecture.pooling == "mean"
+    if config.teacher.model is None:
+        if not similar:
+            raise JaxstError(
+                f"With teacher.model null, only similarity is left to teach, and {student.name} "
+                f"is not a sentence model. Keep the teacher, or use --model {heads.SENTENCE_MODEL}."
+            )
+        return Teacher(config.teacher, None, similar)
+    pretrained = load_pretrained(config.teacher.model)
+    spec = heads.teacher_spec(pretrained, config)
+
+    def judge(
+        like: Model, rows: np.ndarray, classes: np.ndarray, track: passes.Track
+    ) -> np.ndarray:
+        texts = pool.take(rows).texts()
+        corpus = tokenize(texts, pretrained.tokenizer, spec.wording, classes.tolist())
+        transformer = config.compute.transformer(pretrained.architecture, like.mesh)
+        params = shard_state(like.mesh, pretrained.params)
+        model = Model(params, {}, transformer, spec.entailment, like.mesh)
+        return passes.run_pass(model, corpus, _logits, config.compute, track=track)["logits"][:, 0]
+
+    return Teacher(config.teacher, judge, similar)
+
+
+def _logits(seen: passes.Seen) -> dict[str, jax.Array]:
+    return {"logits": seen.logits}
