@@ -1,4 +1,4 @@
-"""`jaxst demo`: the default method on example support messages, which are model-written and model-labelled."""
+"""`jaxst demo`: a run on example support messages, which are model-written and model-labelled."""
 
 import collections
 import csv

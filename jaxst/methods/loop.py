@@ -310,7 +310,7 @@ class _Loop:
             rounds=[*done.rounds, summary],
             start=done.start,
         )
-        self.pause(save=steps > 0)
+        self.pause(save=steps > 0 or self.job.teacher is not None)
 
     def pause(self, save: bool) -> None:
         if save:

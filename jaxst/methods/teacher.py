@@ -8,9 +8,11 @@ to the rest.
 
 import dataclasses
 from collections.abc import Callable
+from typing import Annotated
 
 import jax
 import numpy as np
+from pydantic import Field
 
 from jaxst.data.tokenizing import Corpus
 from jaxst.methods.budget import affordable
@@ -24,8 +26,6 @@ ENTAILMENT_MODEL = "cross-encoder/nli-deberta-v3-xsmall"
 _SIMILARITY_SCALE = 40.0
 # Summed evidence is far too sure of itself to be read as logits.
 _SOFTENING = 0.25
-# Most texts are not of a given class, so its low scores show what the teacher adds to any text.
-_BASELINE_QUANTILE = 0.25
 _TEMPLATE_TOKENS = 8
 
 Judge = Callable[[Model, np.ndarray, np.ndarray, passes.Track], np.ndarray]
@@ -35,7 +35,7 @@ Judge = Callable[[Model, np.ndarray, np.ndarray, passes.Track], np.ndarray]
 class TeacherConfig:
     model: str | None = ENTAILMENT_MODEL
     tokens: Count = 150_000
-    shortlist: Count = 4
+    shortlist: Annotated[Count, Field(ge=2)] = 4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -93,8 +93,17 @@ def completed(judged: np.ndarray, shortlists: np.ndarray, classes: int) -> np.nd
 
 
 def without_class_bias(logits: np.ndarray) -> np.ndarray:
-    """Removes what an entailment model grants a hypothesis whatever the text."""
-    return logits - np.quantile(logits, _BASELINE_QUANTILE, axis=0)
+    """Removes what an entailment model grants a hypothesis whatever the text.
+
+    That shows in the rows that a class loses. Its mean over all rows would also punish a class
+    for being common.
+    """
+    winners = logits.argmax(axis=1)
+    lost = [column[winners != c] for c, column in enumerate(logits.T)]
+    baselines = [
+        np.median(rows) if len(rows) else logits[:, c].min() for c, rows in enumerate(lost)
+    ]
+    return logits - np.array(baselines)
 
 
 def ridge(embeddings: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -9,8 +9,11 @@ from jaxst.methods.comparing import Comparison, compare, effective_rows
 
 # With fewer rows, the interval itself cannot be trusted.
 _FEWEST_ROWS = 30
+_NEGLIGIBLE = 0.01
 
-Answer = Literal["helped", "hurt", "unclear", "unknown", "kept_start", "no_self_training"]
+Answer = Literal[
+    "helped", "hurt", "unchanged", "unclear", "unknown", "kept_start", "no_self_training"
+]
 
 
 class Scored(NamedTuple):
@@ -79,13 +82,16 @@ def judge(
     detail = (
         f"On {_named(scored)}: {baseline} {result.before:.1%}, self-trained {result.after:.1%}."
     )
-    if scored.size < _FEWEST_ROWS:
-        return Verdict(answer, headline, detail, scored.kind, len(scored.truth), *result[:2])
-    detail += (
-        f" The change is {100 * (result.after - result.before):+.1f} points, with a 95% interval "
-        f"from {100 * result.low:+.1f} to {100 * result.high:+.1f}."
-    )
-    return Verdict(answer, headline, detail, scored.kind, len(scored.truth), *result)
+    has_interval = scored.size >= _FEWEST_ROWS
+    if has_interval:
+        detail += (
+            f" The change is {100 * (result.after - result.before):+.1f} points, with a 95% "
+            f"interval from {100 * result.low:+.1f} to {100 * result.high:+.1f}."
+        )
+    if scored.kind == "held_out":
+        detail += " These figures are for the pseudo-labels; --test would score the saved model."
+    figures = result if has_interval else result[:2]
+    return Verdict(answer, headline, detail, scored.kind, len(scored.truth), *figures)
 
 
 def _answer(result: Comparison, scored: Scored) -> tuple[Answer, str]:
@@ -93,6 +99,8 @@ def _answer(result: Comparison, scored: Scored) -> tuple[Answer, str]:
         return "helped", "Self-training helped."
     if scored.size >= _FEWEST_ROWS and result.high < 0:
         return "hurt", "Self-training made the model worse."
+    if max(-result.low, result.high) < _NEGLIGIBLE:
+        return "unchanged", "Self-training changed the accuracy by less than a point."
     rows = "test rows" if scored.kind == "test" else "labels"
     return "unclear", f"There are too few {rows} to tell whether self-training helped."
 

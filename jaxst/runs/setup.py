@@ -56,6 +56,11 @@ class Setup:
             for role, corpus in self.corpora.items()
             if corpus.truncated
         ]
+        if self.job.labeled and self.job.fold_count == 1 < self.job.method.defaults.folds:
+            notes.append(
+                "No labeled rows are held out, so nothing is calibrated or checked against them. "
+                "That needs two rows of a class, folds, and a model that jaxst did not train."
+            )
         if self.job.pool and self.pool_size > len(self.sample):
             notes.append(
                 f"Self-training works with a random {len(self.sample)} of the {self.pool_size} "
@@ -190,6 +195,9 @@ def _with_named_columns(spec: Spec, config: Config) -> Spec:
 def _resolved(config: Config, method: Method, start: heads.Start, labeled: int) -> Config:
     architecture, wording = start.pretrained.architecture, start.spec.wording
     entailment = start.spec.entailment is not None
+    usual = method.defaults
+    if read_spec(start.pretrained.folder):  # It may have trained on the rows that a fold holds out.
+        usual = usual._replace(folds=1)
     ready = not start.new_head or architecture.pooler_activation is None
     return dataclasses.replace(
         config,
@@ -199,6 +207,6 @@ def _resolved(config: Config, method: Method, start: heads.Start, labeled: int) 
         data=dataclasses.replace(
             config.data, max_length=wording.max_length, truncation=wording.truncation
         ),
-        finetune=config.finetune.for_task(labeled, ready, method.defaults),
-        optimizer=config.optimizer.for_model(architecture, entailment, method.defaults.rate_factor),
+        finetune=config.finetune.for_task(labeled, ready, usual),
+        optimizer=config.optimizer.for_model(architecture, entailment, usual.rate_factor),
     )

@@ -69,7 +69,7 @@ def test_the_entailment_model_teaches_what_similarity_cannot(train, monkeypatch)
 
 
 def test_a_first_token_student_is_taught_by_entailment_alone(train, judged, checkpoint):
-    train(model=checkpoint("bert"), teacher={"shortlist": 1}, auto={"rounds": 0}, test=None)
+    train(model=checkpoint("bert"), teacher={"shortlist": 2}, auto={"rounds": 0}, test=None)
     assert len(judged) == 101 * 3
     with pytest.raises(JaxstError, match="not a sentence model"):
         train(model=checkpoint("bert"), **{"teacher.model": None})
@@ -107,6 +107,9 @@ def test_a_hypothesis_that_fits_every_text_gets_no_credit():
     logits = 2.0 * np.eye(3)[truth] + [5, 0, 0]
     every = np.tile(np.arange(3), (90, 1))
     assert (teacher.completed(logits, every, 3).argmax(axis=1) == truth).all()
+    common = np.where(np.arange(90) < 76, 0, truth)
+    noisy = 2.0 * np.eye(3)[common] + np.random.default_rng(0).normal(0, 0.3, (90, 3))
+    assert (teacher.completed(noisy, every, 3).argmax(axis=1) == common).all()
     shortlisted = teacher.completed(np.array([[1.0, 4.0]]), np.array([[2, 0]]), 3)
     np.testing.assert_allclose(shortlisted, [[2, -1, -1]])
 

@@ -7,6 +7,8 @@ from jax.typing import ArrayLike
 _LOG_SCALE_RANGE = 12.0
 _BISECTIONS = 20
 _BALANCING_STEPS = 30
+# More steps go on to fit the model's mistakes: they drive the classes that it confuses to zero.
+_EM_STEPS = 6
 TINY = 1e-9
 
 
@@ -22,6 +24,22 @@ def scale_for(logits: jax.Array, confidence: ArrayLike) -> jax.Array:
 
     reach = jnp.float32(_LOG_SCALE_RANGE)
     return jnp.exp(jax.lax.fori_loop(0, _BISECTIONS, halve, (-reach, reach))[0])
+
+
+@jax.jit
+def estimate_prior(probabilities: jax.Array, labels_a_class: jax.Array) -> jax.Array:
+    """The classes' shares, from the probabilities of a model that takes them to be equal.
+
+    EM (Saerens et al. 2002) finds the shares. A class's logarithmic share is then uncertain by
+    about `1 / labels_a_class` in variance, so a spread that this explains is shrunk away.
+    """
+
+    def step(_: int, shares: jax.Array) -> jax.Array:
+        return normalised(probabilities * shares + TINY).mean(axis=0)
+
+    spread = jnp.log(jax.lax.fori_loop(0, _EM_STEPS, step, jnp.ones(probabilities.shape[1])))
+    noise = jnp.mean(1 / labels_a_class)
+    return jax.nn.softmax(spread * jnp.maximum(0, 1 - noise / (spread.var() + TINY)))
 
 
 def balancing(probabilities: jax.Array, shares: jax.Array) -> jax.Array:

@@ -9,9 +9,10 @@ from jaxst.methods.comparing import compare
 _LEAST_AGREEMENT = 0.6
 _MOST_DRIFT = 0.2
 # A class has vanished if it held the first share of the pool, and keeps less than the second of it.
+# Among many classes, half of an even share is common enough.
 _COMMON, _REMAINDER = 0.05, 0.2
 # In a smaller pool, a few rows changing class would pass for drift.
-_FEWEST_ROWS = 30
+FEWEST_ROWS = 30
 
 
 class Alarm(enum.IntEnum):
@@ -41,16 +42,22 @@ def is_worse(before: np.ndarray, after: np.ndarray, weights: np.ndarray | None =
 
 def check_pseudo_labels(predicted: np.ndarray, pseudo_labels: np.ndarray) -> Alarm:
     collapsed = np.ptp(pseudo_labels) == 0 < np.ptp(predicted)
-    return Alarm.ONE_CLASS if collapsed and len(predicted) >= _FEWEST_ROWS else Alarm.NONE
+    return Alarm.ONE_CLASS if collapsed and len(predicted) >= FEWEST_ROWS else Alarm.NONE
+
+
+def drift(old: np.ndarray, new: np.ndarray) -> float:
+    """The least share of the rows that must change class, to get from shares `old` to `new`."""
+    return float(np.abs(new - old).sum() / 2)
 
 
 def check_round(before: np.ndarray, after: np.ndarray, classes: int) -> Alarm:
     """Compares the pool's classes before a round with those after it."""
-    if len(before) < _FEWEST_ROWS:
+    if len(before) < FEWEST_ROWS:
         return Alarm.NONE
     old, new = (np.bincount(c, minlength=classes) / len(c) for c in (before, after))
-    if np.any((old >= _COMMON) & (new < _REMAINDER * old)):
+    common = min(_COMMON, max(0.5 / classes, FEWEST_ROWS / len(before)))
+    if np.any((old >= common) & (new < _REMAINDER * old)):
         return Alarm.VANISHED
-    if np.abs(new - old).sum() / 2 > _MOST_DRIFT:
+    if drift(old, new) > _MOST_DRIFT:
         return Alarm.DRIFT
     return Alarm.DISAGREEMENT if np.mean(before == after) < _LEAST_AGREEMENT else Alarm.NONE

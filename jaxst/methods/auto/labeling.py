@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import softmax
 
 from jaxst import kernels
+from jaxst.methods.auto.calibration import estimate_prior, scale_for
 from jaxst.methods.auto.refining import Known, Queries, Rules, refine
 from jaxst.methods.base import Anchors, Evidence, Task
 from jaxst.methods.teacher import without_class_bias
@@ -29,9 +30,10 @@ class Labeler:
     k: int
     accuracy: float
 
-    def pool(self) -> np.ndarray:
-        """Probabilities [pool, classes]."""
-        return self._refined(np.ones(self.task.labeled, bool))[: self._pool]
+    def pool(self) -> tuple[np.ndarray, np.ndarray | None]:
+        """Probabilities [pool, classes], and the shares that they were held to, if any."""
+        belief, prior = self._refined(np.ones(self.task.labeled, bool))
+        return belief[: self._pool], prior
 
     def held_out(self) -> np.ndarray:
         """As `Findings.held_out`.
@@ -54,19 +56,30 @@ class Labeler:
             for hidden in (rows[part::_PARTS] for part in range(min(_PARTS, len(rows)))):
                 shown = ~np.isin(np.arange(self.task.labeled), hidden)
                 alone = labeler._first_guess(labeler._known(shown, with_descriptions=False))
-                both = np.stack([softmax(alone, axis=1), labeler._refined(shown)])
+                both = np.stack([softmax(alone, axis=1), labeler._refined(shown)[0]])
                 found[:, hidden] = both[:, labeler._pool + hidden]
         return found
 
-    def _refined(self, shown: np.ndarray) -> np.ndarray:
+    def _refined(self, shown: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         """Probabilities for the pool and then the labeled rows, from the labels `shown`."""
         rules = self.rules._replace(smoothing=self.rules.smoothing * (self._neighbors > 1))
         if not self.task.linear_head:  # Hypotheses share an embedding, so it holds no classes.
             rules = rules._replace(refinements=0, smoothing=0.0)
         known = self._known(shown, with_descriptions=True)
-        prior = None if self.task.prior is None else np.array(self.task.prior, np.float32)
         guess = self._first_guess(known)
-        return np.asarray(refine(guess, self._queries, known, self.accuracy, prior, rules))
+        prior = self._prior(guess[: self._pool], known)
+        return np.asarray(refine(guess, self._queries, known, self.accuracy, prior, rules)), prior
+
+    def _prior(self, guess: np.ndarray, known: Known) -> np.ndarray | None:
+        """Without labels, a guess is too biased for its shares to mean anything."""
+        if self.task.prior is not None:
+            return np.array(self.task.prior, np.float32)
+        if not self.task.labeled:
+            return None
+        labels = known.labels[: self.task.labeled][known.weights[: self.task.labeled] > 0]
+        counts = np.maximum(np.bincount(labels, minlength=self.task.classes), 1)
+        probabilities = softmax(guess * np.asarray(scale_for(guess, self.accuracy)), axis=1)
+        return np.asarray(estimate_prior(probabilities, counts))
 
     def _first_guess(self, known: Known) -> np.ndarray:
         """A fit to the known rows with all classes counting alike, or else the model's logits."""
@@ -79,6 +92,7 @@ class Labeler:
             return self._queries.features @ head["kernel"] + head["bias"]
         logits = self._every("logits")
         is_raw_entailment = not (self.task.linear_head or self.task.labeled)
+        # Two classes may share one statement, whose two logits are already set against each other.
         return without_class_bias(logits) if is_raw_entailment and len(counts) > 2 else logits
 
     def _known(self, shown: np.ndarray, with_descriptions: bool) -> Known:

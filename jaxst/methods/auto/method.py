@@ -1,12 +1,14 @@
 """The default method: refine pseudo-labels on the embeddings, train on them, and check."""
 
 import functools
+from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from scipy.special import softmax
 
 from jaxst import kernels
 from jaxst.data.batches import Batch
@@ -39,6 +41,7 @@ _FOLD_TOKENS = 50_000
 _HEAD_C = 3.0
 _LABELED_SHARE = 0.2
 _MOST_EPOCHS = 3
+_DOUBTFUL_GAP = 0.3
 # An estimate from fewer held-out rows would make the probabilities worse as often as better.
 _FEWEST_TO_CALIBRATE = 12
 
@@ -51,6 +54,7 @@ class AutoState(NamedTuple):
       targets, labels, confidence: the pool's probabilities, and their top class and value.
       held_out: as in `Findings`.
       reviews: how many labelings the guard has passed.
+      changed, calibrated: whether `kept` predicts other than the start did, and is calibrated.
     """
 
     kept: Params
@@ -64,6 +68,8 @@ class AutoState(NamedTuple):
     accuracy: Any = np.float32(np.nan)
     agreement: Any = np.float32(np.nan)
     reviews: Any = np.int32(0)
+    changed: Any = np.False_
+    calibrated: Any = np.False_
     alarm: Any = np.int32(Alarm.NONE)
 
 
@@ -87,7 +93,7 @@ class Auto(Method):
     drawn_rows: Count = 2000
     batch_size: Count = 32
     labeled_batch_size: Count = 4
-    refinements: Natural = 6
+    refinements: Natural = 10
     k: Count = 10
     smoothing: Fraction = 0.5
     c_bar: Positive = 1.0
@@ -135,11 +141,14 @@ class Auto(Method):
             return state, state.kept
         seen, accuracy = Outputs(**evidence.measures), state.start_accuracy
         if not state.alarm:
-            state, accuracy = _believing(state, belief, round), state.accuracy
-            if head := _fitted_head(task, evidence, belief):
+            head, accuracy = _fitted_head(task, evidence, belief), state.accuracy
+            state = _believing(state, belief, round, changed=round > 1 or head is not None)
+            if head:
                 params = {**params, "head": head}
                 seen = seen._replace(logits=seen.embeddings @ head["kernel"] + head["bias"])
-        scale = self._calibration(seen.logits, accuracy)
+        calibrated = self.calibrate and task.pool >= guard.FEWEST_ROWS and not np.isnan(accuracy)
+        scale = _calibration(seen.logits, float(accuracy)) if calibrated else 1.0
+        state = state._replace(calibrated=np.bool_(calibrated))
         kept = {**params, "head": optax.tree.scale(scale, params["head"])}
         state = state._replace(kept=kept, pool=seen._replace(logits=scale * seen.logits))
         # An encoder that knows the labels by heart would only copy the pseudo-labels that it made.
@@ -157,13 +166,18 @@ class Auto(Method):
             truth = anchors.labels[folds.held_out]
             accuracy = _accuracy(folds.held_out_logits.argmax(axis=1) == truth, np.ones(len(truth)))
         labeler = self._labeler(task, evidence, accuracy)
-        belief = labeler.pool()
-        state = state._replace(prior=np.array(task.prior or belief.mean(axis=0), np.float32))
+        belief, prior = labeler.pool()
+        state = state._replace(prior=belief.mean(axis=0) if prior is None else prior)
         predicted = evidence.measures["logits"].argmax(axis=1)
         alarm = guard.check_pseudo_labels(predicted, belief.argmax(axis=1))
         if folds and anchors:
             found, weights = labeler.held_out(), as_in_pool(truth, state.prior)
-            before, after = found[:, folds.held_out].argmax(axis=-1) == truth
+            # The baseline is the better of a fitted head and the folds' own models.
+            rows, own = folds.held_out, softmax(folds.held_out_logits, axis=1)
+            found[0, rows] = max(
+                found[0, rows], own, key=lambda p: weights @ (p.argmax(1) == truth)
+            )
+            before, after = found[:, rows].argmax(axis=-1) == truth
             alarm = Alarm.WORSE_HELD_OUT if guard.is_worse(before, after, weights) else alarm
             state = state._replace(
                 held_out=found,
@@ -175,7 +189,9 @@ class Auto(Method):
     def _review_round(
         self, state: AutoState, task: Task, evidence: Evidence
     ) -> tuple[AutoState, np.ndarray]:
-        belief = self._labeler(task, evidence, state.accuracy).pool()
+        if task.labeled:  # A student's shares would only repeat those it was taught, with noise.
+            task = task._replace(prior=tuple(np.asarray(state.prior).tolist()))
+        belief, _ = self._labeler(task, evidence, state.accuracy).pool()
         # A new head may mend what the round did to the old one, and then nothing is lost.
         after = (belief if task.linear_head else evidence.measures["logits"]).argmax(axis=1)
         before = np.asarray(state.labels)
@@ -194,12 +210,6 @@ class Auto(Method):
         accuracy = float(np.clip(accuracy, 0.1 + 0.9 / task.classes, 0.95))
         return Labeler(task, evidence, rules, self.k, accuracy)
 
-    def _calibration(self, logits: Any, accuracy: Any) -> float:
-        """The factor that makes `logits` on average as sure of the pool as they are accurate."""
-        if not self.calibrate or np.isnan(accuracy):
-            return 1.0
-        return float(scale_for(logits, max(float(accuracy), 1.05 / logits.shape[1])))
-
     def plan(
         self, state: AutoState, task: Task, round: int, measures: Measures, key: jax.Array
     ) -> tuple[AutoState, Plan | None]:
@@ -208,12 +218,12 @@ class Auto(Method):
         scores, count = -np.log(state.confidence), min(self.drawn_rows, task.pool)
         odds = kernels.selection_probs(scores) if count < task.pool else np.ones(task.pool)
         chosen = kernels.sample_without_replacement(key, odds, count)
-        stats = {
-            "predicted_counts": np.bincount(
-                measures["logits"].argmax(axis=1), minlength=task.classes
-            ),
-            **({"agreement": state.agreement} if round > 1 else {}),
-        }
+        predicted = np.bincount(measures["logits"].argmax(axis=1), minlength=task.classes)
+        stats: dict[str, Any] = {"predicted_counts": predicted}
+        if round > 1:
+            stats["agreement"] = state.agreement
+        elif task.prior:
+            stats["prior_gap"] = guard.drift(predicted / task.pool, np.array(task.prior))
         weights = robust_weights(state.confidence, self.c_bar)
         epochs = min(self.drawn_rows // count, _MOST_EPOCHS)
         return state, Plan(chosen, state.labels, weights, epochs, stats=stats, scores=scores)
@@ -232,10 +242,18 @@ class Auto(Method):
             loss += _LABELED_SHARE * (known - loss)
         return loss, {}
 
+    def advice(self, summary: Mapping[str, Any]) -> str | None:
+        if summary.get("prior_gap", 0) < _DOUBTFUL_GAP:
+            return None
+        return (
+            f"To match --class-prior, {summary['prior_gap']:.0%} of the pool had to change class. "
+            "That helps only if the prior is right, so leave it out if you are unsure."
+        )
+
     def findings(self, state: AutoState) -> Findings:
         stopped = None
         if state.alarm:
-            kept = "the model from before that round" if state.reviews else "the starting model"
+            kept = "the model from before that round" if state.changed else "the starting model"
             when = f"after round {state.reviews}" if state.reviews else "before round 1"
             reason = guard.REASONS[Alarm(int(state.alarm))]
             stopped = f"The guard stopped self-training {when}, because {reason}. It kept {kept}."
@@ -247,20 +265,26 @@ class Auto(Method):
         measured = {name: value for name, value in figures.items() if not np.isnan(value)}
         return Findings(
             stopped,
-            self_trained=bool(state.reviews),
-            held_out=state.held_out if state.reviews and state.held_out.any() else None,
+            self_trained=bool(state.changed),
+            held_out=state.held_out if state.changed and state.held_out.any() else None,
             pool=state.pool,
             prior=state.prior,
-            figures=measured | {"calibrated": self.calibrate and not np.isnan(state.accuracy)},
+            figures=measured | {"calibrated": bool(state.calibrated)},
         )
 
 
-def _believing(state: AutoState, belief: np.ndarray, round: int) -> AutoState:
+def _calibration(logits: Any, accuracy: float) -> float:
+    """The factor that makes `logits` on average as sure as they are accurate."""
+    return float(scale_for(logits, max(accuracy, 1.05 / logits.shape[1])))
+
+
+def _believing(state: AutoState, belief: np.ndarray, round: int, changed: bool) -> AutoState:
     return state._replace(
         targets=belief,
         labels=belief.argmax(axis=1),
         confidence=belief.max(axis=1),
         reviews=np.int32(round),
+        changed=np.bool_(changed),
     )
 
 

@@ -1,8 +1,8 @@
 """Pseudo-labels refined on fixed embeddings, where a step takes milliseconds and not minutes.
 
-Each step averages every row's probabilities with its neighbours', takes the surest rows of each
-class, and fits a linear discriminant to them and to the known rows. The discriminant has no class
-prior, so a class can grow or shrink to fit its cluster, but never grows for being large.
+Each step gives the classes their shares, averages every row's probabilities with its neighbours',
+takes the surest rows of each class, and fits a linear discriminant to them and to the known rows.
+Where the shares are unknown, a class may grow to fit its cluster, but never for being large.
 """
 
 import functools
@@ -14,13 +14,13 @@ import jax.numpy as jnp
 from jaxst import kernels
 from jaxst.methods.auto.calibration import TINY, balancing, normalised, scale_for
 
-# How much a known row outweighs a sure pool row, and how much of the first guess is kept.
 _KNOWN_WEIGHT = 3.0
-_LOYALTY = 0.1
-_SHRINKAGE = 0.5
+_SHRINKAGE = 0.3
+# With this many pool rows a class, the discriminant and the first guess count alike.
+_EVEN_AT_ROWS = 50
 # The share of each class that is trusted grows from this to all, and never falls below the count.
 _FIRST_SHARE, _FEWEST_TRUSTED = 0.3, 50
-# The full prior would buy the last bit of accuracy with the rare classes' recall.
+# Unknown shares count only at the end, and by half, since they are the labeling's own.
 _PRIOR_POWER = 0.5
 
 
@@ -88,9 +88,10 @@ def refine(
             jnp.concatenate([weights, _KNOWN_WEIGHT * known.weights]),
         )
         fitted = tempered(queries.features @ kernel + bias)
-        return tempered(fitted + _LOYALTY * (first - fitted)), None
+        return tempered(fitted + loyalty * (first - fitted)), None
 
     first = tempered(guess)
+    loyalty = _EVEN_AT_ROWS / (_EVEN_AT_ROWS + len(queries.hints) / classes)
     logits, _ = jax.lax.scan(step, first, jnp.linspace(1.0, _FIRST_SHARE, rules.refinements)[::-1])
     return believed(logits, _PRIOR_POWER)
 
