@@ -182,7 +182,7 @@ def _fit(
     scores: dict[str, Any] = {key: metrics[key] for key in ("start", "test") if key in metrics}
     monitor.record({"event": "end", "step": outcome.steps, **scores})
     monitor.say(f"{conclusion.verdict.headline} {conclusion.verdict.detail}")
-    params = to_host(model.mesh, outcome.model.all_params)
+    params = to_host(outcome.model.all_params)
     trained = dataclasses.replace(setup.pretrained, params=params)
     return Classifier(trained, setup.spec, model_card(trained, setup.spec, metrics)), conclusion
 

@@ -94,16 +94,16 @@ class Job:
         scale = self.optimizer.rate_scale(position, steps)
         return scale * encoder, scale * head
 
-    def checked(self, plan: Plan, mesh: Mesh) -> Plan:
+    def checked(self, plan: Plan) -> Plan:
         """`plan` as NumPy arrays of fixed types, or an error that says what is wrong with it."""
-        chosen, labels, weights = to_host(mesh, plan[:3])
+        chosen, labels, weights = to_host(plan[:3])
         name, pool = type(self.method).__name__, self.task.pool
         if not chosen.shape == labels.shape == weights.shape == (pool,):
             raise JaxstError(
                 f"{name}.plan gave arrays of shapes {chosen.shape}, {labels.shape} and "
                 f"{weights.shape}. Give `chosen`, `labels` and `weights` the shape ({pool},)."
             )
-        scores = None if plan.scores is None else to_host(mesh, plan.scores).astype(np.float32)
+        scores = None if plan.scores is None else to_host(plan.scores).astype(np.float32)
         if scores is not None and scores.shape != (pool,):
             raise JaxstError(
                 f"{name}.plan gave scores of shape {scores.shape}. Give ({pool},), or None."

@@ -94,7 +94,7 @@ def self_train(
                 loop.progress.start = assess_start(loop.model)
             loop.finish_round()
     progress, state = loop.progress, loop.state
-    findings = job.method.findings(to_host(loop.mesh, state.method))
+    findings = job.method.findings(to_host(state.method))
     if findings.stopped:
         observer.say(findings.stopped)
     return Outcome(
@@ -127,7 +127,7 @@ class _Loop:
         task = job.task
         self.soup = self.origin = None
         if job.fold_count > 1:
-            self.origin = to_host(self.mesh, model.params)
+            self.origin = to_host(model.params)
             sizes = task.classes, job.fold_count, task.labeled, len(job.fold_sample)
             self.soup = shard_state(self.mesh, Soup.empty(model, *sizes))
         self.hints = np.zeros((task.pool, task.classes), np.float32) if job.teacher else None
@@ -138,7 +138,7 @@ class _Loop:
         if restored := checkpoints and checkpoints.restore(self.arrays()):
             arrays, record = restored
             self.state, self.soup = arrays["state"], arrays["soup"]
-            self.ledger, self.hints = to_host(self.mesh, (arrays["ledger"], arrays["hints"]))
+            self.ledger, self.hints = to_host((arrays["ledger"], arrays["hints"]))
             self.progress = Progress(**record)
 
     @property
@@ -155,7 +155,7 @@ class _Loop:
 
     @property
     def folds(self) -> Folds | None:
-        return self.soup and Folds(self.job.folds, *to_host(self.mesh, self.soup[1:]))
+        return self.soup and Folds(self.job.folds, *to_host(self.soup[1:]))
 
     @functools.cached_property
     def frozen_anchors(self) -> Anchors:
@@ -198,7 +198,7 @@ class _Loop:
             self.restart(params)
         if plan is None:
             return False
-        plan = job.checked(plan, self.mesh)
+        plan = job.checked(plan)
         self.ledger = self.ledger.entered(plan, progress.round)
         progress.stats = describe(plan, job.classes)
         feed = job.feed(progress.round, plan, self.mesh)

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxst import kernels
-from jaxst.data.tables import Roles, Rows
+from jaxst.data.tables import GUESS_COLUMN, Roles, Rows
 from jaxst.data.tokenizing import Corpus
 from jaxst.methods.ledger import Ledger
 from jaxst.training import passes
@@ -62,7 +62,7 @@ def audit_pool(
         return Audit(**passes.run_pass(model, pool, measure, compute, track=track))
     rest = np.setdiff1d(np.arange(len(pool)), known.index, assume_unique=True)
     found = passes.run_pass(model, pool, measure, compute, texts=rest, track=track)
-    for name, values in to_host(model.mesh, measure(known)).items():
+    for name, values in to_host(measure(known)).items():
         blank = np.zeros((len(pool), *values.shape[1:]), values.dtype)
         found.setdefault(name, blank)[known.index] = values
     return Audit(**found)
@@ -94,15 +94,16 @@ def audit_table(
     ]
     places = {row: place for place, row in enumerate(sample.tolist())}
     known, labels = ([], []) if labeled is None else (labeled.texts(), labeled.labels())
-    for row, parts in enumerate(_parts(pool)):
+    known_numbers = [] if labeled is None else labeled.numbers.tolist()
+    for row, (source_row, parts) in enumerate(zip(pool.numbers, _parts(pool), strict=True)):
         history: Row = [None] * 4
         if (place := places.get(row)) is not None:
             history = _history(ledger, place, classes)
         nearest = audit.nearest[row].tolist()
         yield [
-            *(row + 1, *parts, classes[audit.label[row]], _rounded(audit.confidence[row])),
+            *(int(source_row), *parts, classes[audit.label[row]], _rounded(audit.confidence[row])),
             *history,
-            " ".join(str(number + 1) for number in nearest),
+            " ".join(str(known_numbers[number]) for number in nearest),
             " | ".join(str(labels[number]) for number in nearest),
             joined(known[nearest[0]]) if nearest else None,
         ]
@@ -135,9 +136,10 @@ def suspects_table(
         *("suggested_label", "suggested_probability"),
     ]
     rows = labeled.take(np.array([suspect.row for suspect in suspects], int))
-    for suspect, parts, label in zip(suspects, _parts(rows), rows.labels(), strict=True):
+    described = zip(rows.numbers.tolist(), _parts(rows), rows.labels(), strict=True)
+    for suspect, (number, parts, label) in zip(suspects, described, strict=True):
         yield [
-            *(suspect.row + 1, *parts, label, _rounded(suspect.given_probability)),
+            *(number, *parts, label, _rounded(suspect.given_probability)),
             *(classes[suspect.suggested], _rounded(suspect.suggested_probability)),
         ]
 
@@ -169,7 +171,7 @@ def label_next_table(
     """Rows to label, then those labeled already, in the columns that the run was told to read."""
     first = list(named.text) or pool.text_columns[:1]
     second = [named.pair or "text_b"] if pool.is_pair else []
-    yield [*first, *second, named.label or "label", "model_guess"]
+    yield [*first, *second, named.label or "label", GUESS_COLUMN]
     gap = [None] * (len(first) - 1)  # Columns that were joined stay joined, in the first of them.
     for row, (text, *pair) in zip(rows, _parts(pool.take(rows)), strict=True):
         yield [text, *gap, *pair, None, classes[audit.label[row]]]

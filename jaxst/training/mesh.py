@@ -92,12 +92,13 @@ def shard_rows(mesh: Mesh, build: Callable[[np.ndarray], Tree], rows: int, axis:
     return jax.tree.map(assemble, *shards)
 
 
-def to_host(mesh: Mesh, tree: Tree) -> Tree:
+def to_host(tree: Tree) -> Tree:
     """`tree` as whole NumPy arrays, on every host."""
 
     def fetch(leaf: Any) -> np.ndarray:
         if isinstance(leaf, jax.Array) and not leaf.is_fully_addressable:
-            leaf = jax.device_put(leaf, replicated(mesh))
+            assert isinstance(leaf.sharding, NamedSharding)
+            leaf = jax.device_put(leaf, leaf.sharding.update(spec=PartitionSpec()))
         return np.array(leaf)
 
     return jax.tree.map(fetch, tree)

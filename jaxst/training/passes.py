@@ -91,7 +91,7 @@ def run_pass(
     results: Measures = {}
     for index, measures in _one_ahead(map(launch, track(range(0, len(layout), rows)))):
         present = np.flatnonzero(index != packing.EMPTY)
-        for name, values in to_host(model.mesh, measures).items():
+        for name, values in to_host(measures).items():
             if name not in results:
                 results[name] = np.zeros((len(corpus), *values.shape[1:]), values.dtype)
             results[name][index[present]] = values[present]

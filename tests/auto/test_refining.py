@@ -9,7 +9,7 @@ from scipy.special import softmax
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from jaxst.methods import Anchors, Auto, Evidence, Folds, Outputs, Task
-from jaxst.methods.auto import refining
+from jaxst.methods.auto import calibration, refining
 
 CLASSES, WIDTH, POOL, LABELED = 3, 24, 600, 18
 CENTRES = 2.2 * np.eye(WIDTH)[:CLASSES]
@@ -59,6 +59,16 @@ def test_a_skewed_pool_is_not_forced_into_equal_shares():
     state, forced = review(evidence, guard=False), review(evidence, (1 / 3,) * 3, guard=False)
     assert np.mean(state.labels == truth) > np.mean(forced.labels == truth) + 0.1
     assert state.prior[0] > 0.5
+
+
+def test_shares_are_believed_only_as_far_as_the_labels_can_show_them():
+    rng = np.random.default_rng(0)
+    truth = rng.choice(3, 3000, p=[0.6, 0.3, 0.1])
+    # The exact posterior of unit Gaussians, under equal shares.
+    probabilities = softmax(2.2 * points(truth, rng)[:, :CLASSES], axis=1)
+    many, few = (calibration.estimate_prior(probabilities, np.full(3, n)) for n in (100, 1))
+    np.testing.assert_allclose(many, [0.6, 0.3, 0.1], atol=0.03)
+    np.testing.assert_allclose(few, 1 / 3, atol=1e-6)
 
 
 def test_a_given_prior_sets_the_shares():

@@ -12,6 +12,7 @@ import pytest
 
 import jaxst
 from jaxst import JaxstError, cli, config
+from jaxst.data import tables
 from jaxst.methods import Auto, folds, loop
 from jaxst.methods.auto import labeling
 from jaxst.models import load_pretrained
@@ -140,9 +141,11 @@ def test_the_audit_has_every_pool_row_under_the_saved_model(task, tmp_path):
 def test_a_planted_wrong_label_is_the_first_suspect(task, tmp_path):
     labeled = toy.rows(21, 0, topical=7)
     labeled[4] = (labeled[4][0], "weather")
+    labeled = [(" ", "fruit"), ("rain fog", None), *labeled]
     train(task, labeled=labeled, auto={"rounds": 0}, test=None, out=tmp_path)
     worst = table(tmp_path / "suspect_labels.csv")[0]
-    assert (worst["row"], worst["label"], worst["suggested_label"]) == ("5", "weather", "sport")
+    assert (worst["row"], worst["label"], worst["suggested_label"]) == ("7", "weather", "sport")
+    assert [row["row"] for row in table(tmp_path / "audit.csv")[:3]] == ["2", "1", "2"]
 
 
 def test_label_next_can_be_filled_in_and_passed_back(task, tmp_path):
@@ -165,6 +168,32 @@ def test_label_next_can_be_filled_in_and_passed_back(task, tmp_path):
     assert prepare_only(again).job.task.labeled == 21 + 4
 
 
+def test_cells_that_look_like_formulas_come_back_as_they_were(tmp_path):
+    rows = [("@bob hi", "+1"), ("- bad", "-1"), ("'tis so", "=x")]
+    lines = tables.csv_lines([("text", "label", tables.GUESS_COLUMN), *((*r, "") for r in rows)])
+    (tmp_path / "next.csv").write_text("".join(lines))
+    assert [row["text"] for row in table(tmp_path / "next.csv")[:2]] == ["'@bob hi", "'- bad"]
+    read = tables.read(tmp_path / "next.csv")
+    assert read.texts() == toy.texts(rows)
+    assert not any("'" in label for label in read.labels())
+
+
+def test_a_model_that_may_know_the_labels_holds_none_out(done, task, capsys):
+    metrics = train(task, model=done[0] / "model", test=None, log={"progress": True}).metrics
+    assert (metrics["verdict"]["answer"], metrics["findings"]["calibrated"]) == ("unknown", False)
+    assert "No labeled rows are held out" in capsys.readouterr().err
+
+
+def test_a_prior_far_from_the_models_view_is_questioned(task, capsys):
+    train(
+        task,
+        class_prior="fruit=90,sport=5,weather=5",
+        auto={"guard": False},
+        log={"progress": True},
+    )
+    assert "only if the prior is right" in capsys.readouterr().err
+
+
 def test_the_audit_can_be_left_out(task, tmp_path):
     train(task, auto={"rounds": 0}, report={"audit": False}, out=tmp_path)
     assert {file.name for file in tmp_path.glob("*.csv")} == {"suspect_labels.csv"}
@@ -178,6 +207,11 @@ def test_the_student_starts_from_the_encoder_as_it_came(task):
     origin = load_pretrained(task["config"]["model"]).params["layer_0"]
     chex.assert_trees_all_close(encoder(), origin, atol=1e-6)
     assert optax.tree.norm(optax.tree.sub(encoder(auto={"restart": False}), origin)) > 0.01
+
+
+def test_earlier_pseudo_labels_count_in_the_final_head(done, task):
+    latest_only = train(task, auto={"m": 1}, test=None).model.predict_proba(PROBES)
+    assert np.abs(latest_only - done[1].model.predict_proba(PROBES)).max() > 1e-4
 
 
 def test_more_rounds_report_their_agreement(task):

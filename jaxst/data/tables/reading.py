@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from jaxst.data.tables.cells import as_text, plain
 from jaxst.data.tables.columns import Roles, choose_roles
+from jaxst.data.tables.formulas import GUESS_COLUMN, restored
 from jaxst.data.tables.labels import label_key, spelling
 from jaxst.data.tables.limits import MAX_CLASSES, MAX_TEXT_CHARS
 from jaxst.data.tables.options import Labels, ReadOptions
@@ -122,6 +123,8 @@ def _open(
 ) -> Iterator[tuple[Source, Roles]]:
     with open_source(source, options, labels) as opened:
         records = opened.records
+        if GUESS_COLUMN in records.schema.names:
+            records.rows = ({k: restored(v) for k, v in row.items()} for row in records.rows)
         sample = list(itertools.islice(records.rows, SAMPLE_ROWS))
         records.rows = itertools.chain(sample, records.rows)
         if sample and records.schema.names:

@@ -32,12 +32,19 @@ class Rows:
         name: What to call the source in a message.
         notes: How it was read, where that is not obvious.
         columns: Which of the source's columns were used, in words.
+        kept: Which of the source's rows these are, counted from 1, if some were left out.
     """
 
     table: pa.Table
     name: str
     notes: tuple[str, ...] = ()
     columns: str = ""
+    kept: np.ndarray | None = dataclasses.field(default=None, compare=False, repr=False)
+
+    @property
+    def numbers(self) -> np.ndarray:
+        """Each row's number in its source, from 1."""
+        return np.arange(1, len(self) + 1) if self.kept is None else self.kept[: len(self)]
 
     @property
     def is_pair(self) -> bool:
@@ -87,7 +94,7 @@ class Rows:
         # `Table.take` would first join the mapped chunks in memory.
         slices = [self.table.slice(row, 1) for row in rows.tolist()]
         table = pa.concat_tables(slices).combine_chunks() if slices else self.table[:0]
-        return dataclasses.replace(self, table=table)
+        return dataclasses.replace(self, table=table, kept=self.numbers[rows])
 
     def digest(self) -> str:
         """The SHA-256 of the texts and labels, whatever format they came in."""
@@ -114,8 +121,9 @@ class Rows:
     def _where(self, keep: Callable[[pa.RecordBatch], pa.Array]) -> "Rows":
         if all(keep(batch).false_count == 0 for batch in self.batches()):
             return self
-        kept = (batch.filter(keep(batch)) for batch in self.batches())
-        return dataclasses.replace(self, table=spool(kept, self.table.schema))
+        table = spool((batch.filter(keep(batch)) for batch in self.batches()), self.table.schema)
+        mask = np.concatenate([np.asarray(keep(batch)) for batch in self.batches()])
+        return dataclasses.replace(self, table=table, kept=self.numbers[mask])
 
 
 def concat(parts: Sequence[Rows]) -> Rows:
@@ -134,7 +142,8 @@ def concat(parts: Sequence[Rows]) -> Rows:
     name = " and ".join(dict.fromkeys(part.name for part in parts))
     notes = tuple(dict.fromkeys(note for part in parts for note in part.notes))
     table = pa.concat_tables(part.table for part in parts)
-    return Rows(table, name, notes).with_usual_spellings()
+    numbers = np.concatenate([part.numbers for part in parts])
+    return Rows(table, name, notes, kept=numbers).with_usual_spellings()
 
 
 def spool(batches: Iterable[pa.RecordBatch], schema: pa.Schema) -> pa.Table:

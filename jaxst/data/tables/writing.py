@@ -6,7 +6,6 @@ import functools
 import io
 import json
 import os
-import re
 import secrets
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -16,13 +15,11 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 
+from jaxst.data.tables import formulas
 from jaxst.data.tables.cells import plain
 from jaxst.data.tables.reading import Chunk
 from jaxst.data.tables.sources import split_part
 from jaxst.errors import JaxstError
-
-_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
-_NEGATIVE_NUMBER = re.compile(r"-\d+(\.\d+)?(e[+-]?\d+)?", re.ASCII)
 
 Probabilities = list[list[float] | None]
 
@@ -204,9 +201,7 @@ def _string(cell: Any) -> str | None:
 
 
 def _spreadsheet_cell(cell: Any) -> str:
-    """An apostrophe keeps a spreadsheet from running a text as a formula."""
-    text = _string(cell) or ""
-    return f"'{text}" if _FORMULA.match(text) and not _NEGATIVE_NUMBER.fullmatch(text) else text
+    return formulas.disarmed(_string(cell) or "")
 
 
 def _arrow_array(cells: list[Any], kind: pa.DataType) -> pa.Array:

@@ -22,13 +22,17 @@ _PARTS = 2
 
 @dataclasses.dataclass(frozen=True)
 class Labeler:
-    """Labels the pool under one model. `accuracy` is about how often that model is right."""
+    """Labels the pool under one model. `accuracy` is about how often that model is right.
+
+    A model that `is_taught` by earlier pseudo-labels knows more than a fit to the labels would.
+    """
 
     task: Task
     evidence: Evidence
     rules: Rules
     k: int
     accuracy: float
+    is_taught: bool
 
     def pool(self) -> tuple[np.ndarray, np.ndarray | None]:
         """Probabilities [pool, classes], and the shares that they were held to, if any."""
@@ -86,6 +90,8 @@ class Labeler:
         shown = known.weights > 0
         labels = known.labels[shown]
         counts = np.bincount(labels, minlength=self.task.classes)
+        if self.is_taught:
+            return self._every("logits")
         if self.task.linear_head and self.task.labeled and counts.all():
             weights = counts.mean() / counts[labels]
             head = fit_head(known.features[shown], labels, _FIRST_GUESS_C, weights, rough=True)

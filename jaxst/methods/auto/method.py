@@ -30,6 +30,7 @@ from jaxst.methods.base import (
 )
 from jaxst.methods.comparing import as_in_pool, effective_rows
 from jaxst.options import Count, Fraction, Natural, Positive, options
+from jaxst.training.mesh import to_host
 from jaxst.training.model import Model, Outputs, Params
 from jaxst.training.passes import Measures, Seen, outputs
 from jaxst.training.probe import fit_head
@@ -97,6 +98,7 @@ class Auto(Method):
     k: Count = 10
     smoothing: Fraction = 0.5
     c_bar: Positive = 1.0
+    m: Fraction = 0.6
     descriptions: bool = True
     restart: bool = True
     guard: bool = True
@@ -191,7 +193,7 @@ class Auto(Method):
     ) -> tuple[AutoState, np.ndarray]:
         if task.labeled:  # A student's shares would only repeat those it was taught, with noise.
             task = task._replace(prior=tuple(np.asarray(state.prior).tolist()))
-        belief, _ = self._labeler(task, evidence, state.accuracy).pool()
+        belief, _ = self._labeler(task, evidence, state.accuracy, is_taught=True).pool()
         # A new head may mend what the round did to the old one, and then nothing is lost.
         after = (belief if task.linear_head else evidence.measures["logits"]).argmax(axis=1)
         before = np.asarray(state.labels)
@@ -201,14 +203,17 @@ class Auto(Method):
             unseen, seen = (x.argmax(axis=1) == truth for x in (folds.held_out_logits, logits))
             alarm = Alarm.FORGOT_LABELS if guard.is_worse(unseen, seen) else alarm
         agreement = np.float32(np.mean(before == after))
+        belief = np.asarray(kernels.score_ema(to_host(state.targets), belief, self.m))
         return state._replace(agreement=agreement, alarm=np.int32(alarm * self.guard)), belief
 
-    def _labeler(self, task: Task, evidence: Evidence, accuracy: Any) -> Labeler:
+    def _labeler(
+        self, task: Task, evidence: Evidence, accuracy: Any, is_taught: bool = False
+    ) -> Labeler:
         rules = Rules(self.refinements, self.smoothing, self.c_bar)
         accuracy = _ASSUMED_ACCURACY if np.isnan(accuracy) else float(accuracy)
         # At chance the probabilities would be flat, and at 1 they would leave nothing to refine.
         accuracy = float(np.clip(accuracy, 0.1 + 0.9 / task.classes, 0.95))
-        return Labeler(task, evidence, rules, self.k, accuracy)
+        return Labeler(task, evidence, rules, self.k, accuracy, is_taught)
 
     def plan(
         self, state: AutoState, task: Task, round: int, measures: Measures, key: jax.Array
