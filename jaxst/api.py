@@ -64,7 +64,7 @@ def train(
       method: a method's name, or a `jaxst.methods.Method`.
       callback: called with each event of the log, a dict.
       **settings: any other setting, such as `classes=["a", "b"]`, `model=...`, `seed=1` or
-        `nest={"k": 7}`. `out` is the run's folder; without it, nothing is written.
+        `auto={"k": 7}`. `out` is the run's folder; without it, nothing is written.
 
     Raises:
       JaxstError: for any mistake in the settings, the rows, the model or the folder.
@@ -168,6 +168,8 @@ def _announce(setup: Setup, model: Model, monitor: Monitor) -> None:
         f"Method {config.method} on {config.model} ({config.head} head), {model.mesh.size} "
         f"device(s): {task.classes} classes, {task.labeled} labeled and {task.pool} unlabeled rows."
     )
+    for section in configs.idle_sections(config):
+        monitor.say(f"The settings under {section} have no effect on the method {config.method}.")
     for note in setup.notes:
         monitor.say(note)
 

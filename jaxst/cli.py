@@ -37,7 +37,7 @@ _TRAIN_FLAGS = {
     "data.truncation": ("HOW", "head (default), or head-tail to keep both ends of a long text"),
 }
 _OTHER_SETTINGS = (
-    "Any other setting of a config is a flag too: --nest.k 7, --compute.dtype bfloat16."
+    "Any other setting of a config is a flag too: --auto.k 7, --compute.dtype bfloat16."
 )
 
 

@@ -184,6 +184,12 @@ def as_dict(config: Any) -> dict[str, Any]:
     return pydantic.TypeAdapter(type(config)).dump_python(config, mode="json")
 
 
+def idle_sections(config: Config) -> list[str]:
+    """The other methods' sections that were given settings."""
+    others = (section for name, section in SECTIONS.items() if name != config.method)
+    return [s for s in others if getattr(config, s, None) != getattr(Config, s, None)]
+
+
 def method_settings(method: Method) -> dict[str, Any]:
     """The settings that describe a method given as an object."""
     kind = type(method)

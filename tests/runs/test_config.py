@@ -103,7 +103,7 @@ def test_shipped_configs_parse_and_survive_a_round_trip(pytestconfig):
 
 def test_every_setting_is_documented(pytestconfig):
     docs = pytestconfig.rootpath / "docs"
-    names = "settings.md", "auto.md", "methods.md", "comparison-methods.md"
+    names = "settings.md", "auto.md", "report.md", "methods.md", "comparison-methods.md"
     pages = "".join((docs / name).read_text() for name in names)
     for name in setting_names(config.Config):
         section, _, leaf = name.rpartition(".")

@@ -155,7 +155,13 @@ def test_train_reports_what_may_spoil_a_run(task, capsys):
     run = train(task, **changes, log={"progress": True})
     printed = capsys.readouterr()
     assert printed.out == ""
-    for expected in ("2 of the 61 test texts", "truncated to 12 tokens", "row 23", "duplicate"):
+    for expected in (
+        "2 of the 61 test texts",
+        "truncated to 12 tokens",
+        "row 23",
+        "duplicate",
+        "under nest have no effect",
+    ):
         assert expected in printed.err
     assert 0 < run.metrics["truncated"]["test"] < 1
     train(task, **changes)

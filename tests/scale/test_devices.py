@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 
 import jaxst
@@ -16,6 +17,12 @@ from tests import toy
 from tests.scale import worker
 
 PROBES = toy.texts(toy.rows(12, seed=9))
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
 
 
 def assert_same_model(folder, run):
@@ -30,12 +37,9 @@ def test_one_device_four_devices_and_two_hosts_agree(task_files, tmp_path, monke
     )
     one = jaxst.train(task_files["config"])
 
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
     common = {"config": task_files["config"], "settings": {"compute": {"fsdp": 2}}}
     [four] = worker.finish(worker.start(**common, out=tmp_path / "four", devices=4))
-    pod = {"out": tmp_path / "pod", "devices": 2, "port": port}
+    pod = {"out": tmp_path / "pod", "devices": 2, "port": free_port()}
     hosts = worker.finish(*(worker.start(**common, **pod, host=host) for host in (0, 1)))
 
     assert len(chosen) == 2
@@ -91,3 +95,16 @@ def test_distributed_joins_the_cluster_or_says_why_not(task, monkeypatch):
     monkeypatch.setattr(jax.distributed, "initialize", initialize)
     with pytest.raises(jaxst.JaxstError, match="hosts could not be joined"):
         jaxst.train(task["config"], **task["rows"], compute={"distributed": True})
+
+
+def test_the_default_method_agrees_on_two_hosts(task_files, tmp_path):
+    settings = {"method": "auto", "auto": {"batch_size": 9, "drawn_rows": 60, "pool_rows": 90}}
+    one = jaxst.train(task_files["config"], **settings, out=tmp_path / "one")
+    pod = {"config": task_files["config"], "out": tmp_path / "pod", "port": free_port()}
+    pod["settings"] = settings | {"compute": {"fsdp": 2}}
+    hosts = worker.finish(*(worker.start(**pod, host=host) for host in (0, 1)))
+    assert hosts[0]["chosen"] == hosts[1]["chosen"]
+    assert hosts[0]["metrics"]["verdict"] == one.metrics["verdict"]
+    assert_same_model(tmp_path / "pod", one)
+    audits = (pd.read_csv(tmp_path / name / "audit.csv") for name in ("one", "pod"))
+    pd.testing.assert_frame_equal(*audits, atol=1e-3)

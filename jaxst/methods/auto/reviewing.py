@@ -1,0 +1,157 @@
+"""What the default method does between rounds: label the pool, check, fit the head, calibrate."""
+
+from typing import Any
+
+import numpy as np
+import optax
+from scipy.special import softmax
+
+from jaxst import kernels
+from jaxst.methods.auto import guard
+from jaxst.methods.auto.calibration import scale_for
+from jaxst.methods.auto.guard import Alarm
+from jaxst.methods.auto.labeling import Labeler
+from jaxst.methods.auto.refining import Rules
+from jaxst.methods.auto.state import UNKNOWN, AutoState
+from jaxst.methods.base import Evidence, Folds, Method, Task
+from jaxst.methods.comparing import as_in_pool, effective_rows
+from jaxst.options import Count, Fraction, Natural, Positive, options
+from jaxst.training.mesh import to_host
+from jaxst.training.model import Outputs, Params
+from jaxst.training.probe import fit_head
+
+# Stands in for the accuracy where no labels can measure it.
+_ASSUMED_ACCURACY = 0.8
+_FEWEST_HELD_OUT = 12
+_HEAD_C = 3.0
+
+
+@options
+class Reviewing(Method):
+    """The half of `Auto` that needs no gradient of the encoder."""
+
+    refinements: Natural = 10
+    k: Count = 10
+    smoothing: Fraction = 0.5
+    c_bar: Positive = 1.0
+    m: Fraction = 0.6
+    descriptions: bool = True
+    guard: bool = True
+    calibrate: bool = True
+
+    def review(
+        self, state: AutoState, task: Task, round: int, evidence: Evidence, params: Params
+    ) -> tuple[AutoState, Params]:
+        evidence = evidence if self.descriptions else evidence._replace(descriptions=None)
+        label = self._label_at_start if round == 1 else self._label_after_round
+        state, targets, alarm = label(state, task, evidence)
+        seen = Outputs(**evidence.measures)
+        if alarm and self.guard:
+            state = state._replace(alarm=np.int32(alarm))
+            if round > 1:
+                return state, state.kept
+            return self._keep(state, params, seen, state.start_accuracy)
+
+        if head := _fitted_head(task, evidence, targets):
+            params = {**params, "head": head}
+            seen = seen._replace(logits=seen.embeddings @ head["kernel"] + head["bias"])
+        state = state.believing(targets, round, changed=round > 1 or head is not None)
+        return self._keep(state, params, seen, state.accuracy)
+
+    def _label_at_start(
+        self, state: AutoState, task: Task, evidence: Evidence
+    ) -> tuple[AutoState, np.ndarray, Alarm]:
+        """The only time that the labeled rows can be held out: later rounds train on them all."""
+        folds, anchors, accuracy = evidence.folds, evidence.anchors, UNKNOWN
+        if folds and anchors:
+            truth = anchors.labels[folds.held_out]
+            accuracy = _accuracy(_hits(folds.held_out_logits, truth), np.ones(len(truth)))
+        labeler = self._labeler(task, evidence, accuracy, is_taught=False)
+        targets, prior = labeler.pool()
+        state = state._replace(prior=targets.mean(axis=0) if prior is None else prior)
+        predicted = evidence.measures["logits"].argmax(axis=1)
+        alarm = guard.check_pseudo_labels(predicted, targets.argmax(axis=1))
+        if not (folds and anchors):
+            return state, targets, alarm
+
+        weights = as_in_pool(truth, state.prior)
+        found = _with_fair_baseline(labeler.held_out(), folds, truth, weights)
+        before, after = _hits(found[:, folds.held_out], truth)
+        state = state._replace(
+            held_out=found,
+            start_accuracy=_accuracy(before, weights),
+            accuracy=_accuracy(after, weights),
+        )
+        is_worse = guard.is_worse(before, after, weights)
+        return state, targets, Alarm.WORSE_HELD_OUT if is_worse else alarm
+
+    def _label_after_round(
+        self, state: AutoState, task: Task, evidence: Evidence
+    ) -> tuple[AutoState, np.ndarray, Alarm]:
+        if task.labeled:  # A student's shares would only repeat those it was taught, with noise.
+            task = task._replace(prior=tuple(to_host(state.prior).tolist()))
+        latest, _ = self._labeler(task, evidence, state.accuracy, is_taught=True).pool()
+        # A new head may mend what the round did to the old one, and then nothing is lost.
+        after = (latest if task.linear_head else evidence.measures["logits"]).argmax(axis=1)
+        before = to_host(state.labels)
+        alarm = guard.check_round(before, after, task.classes)
+        if (folds := evidence.folds) and (anchors := evidence.anchors):
+            truth, logits = anchors.labels[folds.held_out], anchors.logits[folds.held_out]
+            if guard.is_worse(_hits(folds.held_out_logits, truth), _hits(logits, truth)):
+                alarm = Alarm.FORGOT_LABELS
+        targets = np.asarray(kernels.score_ema(to_host(state.targets), latest, self.m))
+        return state._replace(agreement=np.float32(np.mean(before == after))), targets, alarm
+
+    def _labeler(self, task: Task, evidence: Evidence, accuracy: Any, is_taught: bool) -> Labeler:
+        rules = Rules(self.refinements, self.smoothing, self.c_bar)
+        accuracy = _ASSUMED_ACCURACY if np.isnan(float(accuracy)) else float(accuracy)
+        # At chance the probabilities would be flat, and at 1 they would leave nothing to refine.
+        accuracy = float(np.clip(accuracy, 0.1 + 0.9 / task.classes, 0.95))
+        return Labeler(task, evidence, rules, self.k, accuracy, is_taught)
+
+    def _keep(
+        self, state: AutoState, params: Params, seen: Outputs, accuracy: Any
+    ) -> tuple[AutoState, Params]:
+        """Scales the head until it is on average as sure of the pool as it is accurate."""
+        (rows, classes), accuracy = seen.logits.shape, float(accuracy)
+        calibrated = self.calibrate and rows >= guard.FEWEST_ROWS and not np.isnan(accuracy)
+        scale = float(scale_for(seen.logits, max(accuracy, 1.05 / classes))) if calibrated else 1.0
+        kept = {**params, "head": optax.tree.scale(scale, params["head"])}
+        pool = seen._replace(logits=scale * seen.logits)
+        return state._replace(kept=kept, pool=pool, calibrated=np.bool_(calibrated)), kept
+
+
+def _hits(scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    return scores.argmax(axis=-1) == truth
+
+
+def _accuracy(hits: np.ndarray, weights: np.ndarray) -> np.float32:
+    """Laplace's estimate, which a lucky few rows cannot drive to 1."""
+    if len(hits) < _FEWEST_HELD_OUT:
+        return UNKNOWN
+    rows = effective_rows(weights)
+    return np.float32((np.average(hits, weights=weights) * rows + 1) / (rows + 2))
+
+
+def _with_fair_baseline(
+    found: np.ndarray, folds: Folds, truth: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """Self-training has to beat the better of a fitted head and the folds' own models."""
+    candidates = found[0, folds.held_out], softmax(folds.held_out_logits, axis=1)
+    fair = found.copy()
+    fair[0, folds.held_out] = max(candidates, key=lambda scores: weights @ _hits(scores, truth))
+    return fair
+
+
+def _fitted_head(task: Task, evidence: Evidence, targets: np.ndarray) -> Params | None:
+    """A head that gives the pool its pseudo-labels, if the model's head can be replaced."""
+    embeddings, labels = [evidence.measures["embeddings"]], [targets.argmax(axis=1)]
+    if evidence.anchors is not None:
+        embeddings.append(evidence.anchors.embeddings)
+        labels.append(evidence.anchors.labels)
+    if evidence.descriptions is not None:
+        embeddings.append(evidence.descriptions)
+        labels.append(np.arange(task.classes))
+    if not task.linear_head or len(np.unique(np.concatenate(labels))) < task.classes:
+        return None
+    return fit_head(np.concatenate(embeddings), np.concatenate(labels), _HEAD_C, rough=True)

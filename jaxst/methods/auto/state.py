@@ -1,0 +1,85 @@
+"""What the default method carries from round to round, and what it tells of it at the end."""
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxst.methods.auto.guard import REASONS, Alarm
+from jaxst.methods.base import Findings, Task
+from jaxst.training.model import Outputs, Params
+
+UNKNOWN = np.float32(np.nan)
+
+
+class AutoState(NamedTuple):
+    """Fixed shapes throughout.
+
+    Attributes:
+      kept, pool: the last parameters that the guard passed, and their outputs for the pool.
+      targets, labels, confidence: the pool's probabilities, and their top class and value.
+      held_out: as in `Findings`.
+      start_accuracy, accuracy: on held-out rows, from the labels alone and with the pool.
+      reviews: how many labelings the guard has passed.
+      changed, calibrated: whether `kept` predicts other than the start did, and is calibrated.
+    """
+
+    kept: Params
+    pool: Outputs
+    targets: Any
+    labels: Any
+    confidence: Any
+    held_out: Any
+    prior: Any
+    start_accuracy: Any = UNKNOWN
+    accuracy: Any = UNKNOWN
+    agreement: Any = UNKNOWN
+    reviews: Any = np.int32(0)
+    changed: Any = np.False_
+    calibrated: Any = np.False_
+    alarm: Any = np.int32(Alarm.NONE)
+
+    @classmethod
+    def blank(cls, task: Task, params: Params) -> "AutoState":
+        zeros: Any = functools.partial(np.zeros, dtype=np.float32)
+        width = len(params["head"]["kernel"])
+        return cls(
+            kept=params,
+            pool=Outputs(zeros((task.pool, task.classes)), zeros((task.pool, width))),
+            targets=zeros((task.pool, task.classes)),
+            labels=np.zeros(task.pool, np.int32),
+            confidence=zeros(task.pool),
+            held_out=zeros((2, task.labeled, task.classes)),
+            prior=zeros(task.classes),
+        )
+
+    def believing(self, targets: np.ndarray, round: int, changed: bool) -> "AutoState":
+        return self._replace(
+            targets=targets,
+            labels=targets.argmax(axis=1),
+            confidence=targets.max(axis=1),
+            reviews=np.int32(round),
+            changed=np.bool_(changed),
+        )
+
+    def findings(self) -> Findings:
+        figures = {
+            "held_out_accuracy_at_start": self.start_accuracy,
+            "held_out_accuracy": self.accuracy,
+            "agreement": self.agreement,
+        }
+        measured = {name: value for name, value in figures.items() if not np.isnan(value)}
+        return Findings(
+            stopped=self._why_stopped() if self.alarm else None,
+            self_trained=bool(self.changed),
+            held_out=self.held_out if self.changed and self.held_out.any() else None,
+            pool=self.pool,
+            prior=self.prior,
+            figures=measured | {"calibrated": bool(self.calibrated)},
+        )
+
+    def _why_stopped(self) -> str:
+        when = f"after round {self.reviews}" if self.reviews else "before round 1"
+        kept = "the model from before that round" if self.changed else "the starting model"
+        reason = REASONS[Alarm(int(self.alarm))]
+        return f"The guard stopped self-training {when}, because {reason}. It kept {kept}."
