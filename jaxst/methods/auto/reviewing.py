@@ -103,7 +103,9 @@ class Reviewing(Method):
         return state._replace(agreement=np.float32(np.mean(before == after))), targets, alarm
 
     def _labeler(self, task: Task, evidence: Evidence, accuracy: Any, is_taught: bool) -> Labeler:
-        rules = Rules(self.refinements, self.smoothing, self.c_bar)
+        # Labels anchor the first labeling well, and many more steps let whole clusters wander off.
+        steps = self.refinements // 3 if is_taught and task.labeled else self.refinements
+        rules = Rules(steps, self.smoothing, self.c_bar)
         accuracy = _ASSUMED_ACCURACY if np.isnan(float(accuracy)) else float(accuracy)
         # At chance the probabilities would be flat, and at 1 they would leave nothing to refine.
         accuracy = float(np.clip(accuracy, 0.1 + 0.9 / task.classes, 0.95))
