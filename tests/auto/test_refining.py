@@ -100,10 +100,10 @@ def test_a_held_out_rows_label_has_no_say_in_its_own_probabilities():
     np.testing.assert_allclose(after, before, atol=0.05)
 
 
-def test_random_labels_are_not_scored_above_chance():
+def test_rows_that_say_nothing_of_their_labels_are_scored_near_chance():
     evidence, _ = world()
     noise = np.random.default_rng(1).normal(size=evidence.anchors.embeddings.shape).astype("f")
-    labeled = evidence.folds.labeled._replace(embeddings=np.stack([noise] * 3))
+    labeled = Outputs(np.stack([noise[:, :CLASSES]] * 3), np.stack([noise] * 3))
     state = review(evidence._replace(folds=evidence.folds._replace(labeled=labeled)))
     assert max(state.accuracy, state.start_accuracy) < 0.6
 
@@ -140,7 +140,7 @@ def test_the_discriminant_is_scikit_learns():
     labels = np.arange(300) % CLASSES
     features = points(labels, rng) @ rng.normal(size=(WIDTH, WIDTH)).astype("f")
     kernel, bias = refining.discriminant(features, np.eye(CLASSES, dtype="f")[labels], np.ones(300))
-    theirs = LinearDiscriminantAnalysis(solver="lsqr", shrinkage=0.5).fit(features, labels)
+    theirs = LinearDiscriminantAnalysis(solver="lsqr", shrinkage=0.3).fit(features, labels)
     np.testing.assert_allclose(
         softmax(features @ kernel + bias, axis=1), theirs.predict_proba(features), atol=1e-3
     )

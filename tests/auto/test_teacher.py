@@ -1,5 +1,7 @@
 """Runs from class descriptions alone."""
 
+import signal
+
 import numpy as np
 import pytest
 
@@ -40,8 +42,7 @@ def judged(monkeypatch):
 
 def test_similarity_alone_teaches_topics(train, tmp_path):
     run = train(**{"teacher.model": None}, out=tmp_path)
-    assert run.metrics["start"]["accuracy"] > 0.6
-    assert run.metrics["test"]["accuracy"] >= run.metrics["start"]["accuracy"]
+    assert min(run.metrics[model]["accuracy"] for model in ("start", "test")) > 0.8
     assert "zero-shot" in run.metrics["verdict"]["detail"]
     assert run.metrics["findings"]["calibrated"] is False
     assert jaxst.load(tmp_path).predict(["rain snow fog"]) == ["weather"]
@@ -78,6 +79,20 @@ def test_a_first_token_student_is_taught_by_entailment_alone(train, judged, chec
 def test_an_entailment_model_can_be_its_own_student(train, checkpoint, judged):
     run = train(model=checkpoint("bert-nli"), class_prior="uniform", auto={"drawn_rows": 64})
     assert (judged, run.metrics["rounds"][1]["chosen"]) == ([], 64)
+
+
+def test_an_interrupted_run_does_not_ask_the_teacher_again(train, judged, tmp_path):
+    def stop(event):
+        if event["event"] == "round":
+            signal.raise_signal(signal.SIGTERM)
+
+    whole = train(out=tmp_path / "whole")
+    with pytest.raises(KeyboardInterrupt):
+        train(out=tmp_path / "broken", callback=stop)
+    judged.clear()
+    assert train(out=tmp_path / "broken").metrics["verdict"] == whole.metrics["verdict"]
+    assert not judged
+    np.testing.assert_array_equal(*(toy.weights(tmp_path / name) for name in ("whole", "broken")))
 
 
 def test_a_teacher_must_be_an_entailment_model(train, checkpoint):

@@ -18,7 +18,7 @@ def from_yaml(tmp_path, text, *later, encoding="utf-8"):
         ({"nest": {"gama": 1}}, "Did you mean 'nest.gamma'?"),
         ({"nets": {"k": 1}}, "Did you mean 'nest'?"),
         ({"learning_rat": 1}, "'optimizer.learning_rate'"),
-        ({"c_bar": 1}, "Did you mean 'gnc.c_bar'?"),
+        ({"c_bar": 1}, "Did you mean 'auto.c_bar' or 'gnc.c_bar'?"),
         ({"method": "nets"}, "Did you mean 'nest'?"),
         ({"template": "sst"}, "Did you mean 'sst2'?"),
         ({"template": {"hypothesis": "About {lable}."}}, "Did you mean 'label'?"),

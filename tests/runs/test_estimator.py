@@ -43,9 +43,8 @@ def test_it_survives_clone_and_cross_validation(task, partly_labeled):
 
 def test_parameters_reach_the_run(task, checkpoint):
     texts, labels = zip(*task["rows"]["labeled"], strict=True)
-    fits = [
-        TextClassifier(config=task["config"], random_state=s).fit(texts, labels) for s in (0, 1)
-    ]
+    config = task["config"] | {"method": "auto"}
+    fits = [TextClassifier(config=config, random_state=s).fit(texts, labels) for s in (0, 1)]
     assert fits[0].metrics_["method"] == "supervised"
     assert fits[0].metrics_["rounds"] != fits[1].metrics_["rounds"]
     teacher = TextClassifier("zero-shot", checkpoint("bert-nli"), {7: "golf", 3: "rain"}).fit(texts)
@@ -64,7 +63,7 @@ def test_parameters_reach_the_run(task, checkpoint):
 def test_given_classes_take_their_spelling_and_type_from_y(task, names, classes):
     texts, labels = zip(*task["rows"]["labeled"], strict=True)
     y = [names.get(label, label) for label in labels]
-    fitted = TextClassifier(classes=classes, config=task["config"]).fit(texts, y)
+    fitted = TextClassifier("supervised", classes=classes, config=task["config"]).fit(texts, y)
     assert list(fitted.classes_) == sorted(set(y))
     assert fitted.score(texts, y) == 1
 

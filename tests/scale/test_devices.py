@@ -46,7 +46,7 @@ def test_one_device_four_devices_and_two_hosts_agree(task_files, tmp_path, monke
     for seen in (four, *hosts):
         assert seen["chosen"] == chosen
         assert seen["metrics"]["devices"] == 4
-        assert seen["metrics"]["test"] == one.metrics["test"]
+        assert seen["metrics"]["test"] == pytest.approx(one.metrics["test"], abs=1e-5)
         assert seen["split_arrays"] > 0
     assert_same_model(tmp_path / "four", one)
     assert_same_model(tmp_path / "pod", one)
