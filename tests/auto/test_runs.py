@@ -48,6 +48,12 @@ def test_auto_is_the_default_and_learns(done):
     assert "stopped" not in metrics
 
 
+def test_the_saved_model_is_a_little_surer_than_the_held_out_estimate(done, task):
+    estimate = done[1].metrics["findings"]["held_out_accuracy"]
+    sure = done[1].model.predict_proba(task["rows"]["unlabeled"]).max(axis=1).mean()
+    assert (1 - sure) / sure == pytest.approx(0.85 * (1 - estimate) / estimate, rel=0.01)
+
+
 def test_test_rows_never_influence_the_model(done, task, tmp_path):
     run = train(task, test=None, out=tmp_path)
     np.testing.assert_array_equal(toy.weights(tmp_path), toy.weights(done[0]))

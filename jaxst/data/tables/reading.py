@@ -44,11 +44,6 @@ class Chunk:
     schema: pa.Schema
     path: Path | None = None
 
-    @property
-    def blanks(self) -> list[bool]:
-        """For each row, whether its text, or either text of its pair, is blank."""
-        return [not (text if isinstance(text, str) else all(text)) for text in self.texts]
-
 
 class _Row(NamedTuple):
     number: int

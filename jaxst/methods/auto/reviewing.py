@@ -24,6 +24,8 @@ from jaxst.training.probe import fit_head
 _ASSUMED_ACCURACY = 0.8
 _FEWEST_HELD_OUT = 12
 _HEAD_C = 3.0
+# A student has had every label and the whole pool, so its odds of a mistake are below the estimate.
+_STUDENT_ODDS = 0.85
 
 
 @options
@@ -56,7 +58,10 @@ class Reviewing(Method):
             params = {**params, "head": head}
             seen = seen._replace(logits=seen.embeddings @ head["kernel"] + head["bias"])
         state = state.believing(targets, round, changed=round > 1 or head is not None)
-        return self._keep(state, params, seen, state.accuracy)
+        accuracy = float(state.accuracy)
+        if round > 1:
+            accuracy /= accuracy + _STUDENT_ODDS * (1 - accuracy)
+        return self._keep(state, params, seen, accuracy)
 
     def _label_at_start(
         self, state: AutoState, task: Task, evidence: Evidence
