@@ -31,8 +31,9 @@ def small_chunks(monkeypatch):
 def predict(source, out):
     with prediction_writer(out, CLASSES) as writer:
         for chunk in stream(source):
-            rows = [[np.nan] * 2 if blank else [0.1, 0.9] for blank in chunk.blanks]
-            labels = [None if blank else "yes" for blank in chunk.blanks]
+            filled = [all([text] if isinstance(text, str) else text) for text in chunk.texts]
+            rows = [[0.1, 0.9] if has_text else [np.nan] * 2 for has_text in filled]
+            labels = ["yes" if has_text else None for has_text in filled]
             writer.write(chunk, labels, np.array(rows, np.float32))
     return out
 
