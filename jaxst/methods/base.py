@@ -178,7 +178,7 @@ class Method:
         """The most pool rows to work with. Of a larger pool, the method sees a random sample."""
         return None
 
-    def fold_tokens(self) -> int:
+    def fold_tokens(self, task: Task) -> int:
         """How many tokens of the pool each fold's model should see, for `Folds.pool`."""
         return 0
 

@@ -73,7 +73,7 @@ class Job:
     @functools.cached_property
     def fold_sample(self) -> np.ndarray:
         """The pool rows that each fold's model is shown."""
-        if self.pool is None or not (budget := self.method.fold_tokens()):
+        if self.pool is None or not (budget := self.method.fold_tokens(self.task)):
             return np.zeros(0, int)
         return affordable(self.pool.lengths * self.pool.views, budget, self.key("fold sample"))
 

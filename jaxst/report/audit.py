@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxst import kernels
-from jaxst.data.tables import GUESS_COLUMN, Roles, Rows
+from jaxst.data.tables import GUESS_COLUMN, Roles, Rows, label_key, label_keys
 from jaxst.data.tokenizing import Corpus
 from jaxst.methods.ledger import Ledger
 from jaxst.training import passes
@@ -165,10 +165,11 @@ def label_next_table(
     audit: Audit,
     pool: Rows,
     labeled: Rows | None,
-    classes: Sequence[str],
+    described: Mapping[str, str | None],
     named: Roles,
 ) -> Iterator[Row]:
     """Rows to label, then those labeled already, in the columns that the run was told to read."""
+    classes = list(described)
     first = list(named.text) or pool.text_columns[:1]
     second = [named.pair or "text_b"] if pool.is_pair else []
     yield [*first, *second, named.label or "label", GUESS_COLUMN]
@@ -178,6 +179,11 @@ def label_next_table(
     if labeled is not None:
         for (text, *pair), label in zip(_parts(labeled), labeled.labels(), strict=True):
             yield [text, *gap, *pair, label, None]
+    # A class without a labeled row would be missing from the next run.
+    known = label_keys([] if labeled is None else list(labeled.label_counts()))
+    for name, description in described.items():
+        if label_key(name) not in known and not pool.is_pair:
+            yield [description or name.replace("_", " "), *gap, name, None]
 
 
 def joined(text: str | tuple[str, str]) -> str:

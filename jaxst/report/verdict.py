@@ -11,6 +11,7 @@ from jaxst.methods.comparing import Comparison, compare, effective_rows
 _FEWEST_ROWS = 30
 _NEGLIGIBLE = 0.01
 
+Baseline = Literal["labels only", "zero-shot", "earlier model"]
 Answer = Literal[
     "helped", "hurt", "unchanged", "unclear", "unknown", "kept_start", "no_self_training"
 ]
@@ -57,10 +58,9 @@ class Verdict:
 
 
 def judge(
-    scored: Scored | None, has_labels: bool, self_trained: bool, stopped: str | None
+    scored: Scored | None, baseline: Baseline, self_trained: bool, stopped: str | None
 ) -> Verdict:
     """`self_trained` says whether the run's model differs from the one it started from."""
-    baseline = "labels only" if has_labels else "zero-shot"
     if not self_trained:
         detail = f"The model is the starting one ({baseline})."
         if scored is not None:
@@ -71,8 +71,8 @@ def judge(
         return Verdict("no_self_training", "This run did no self-training.", detail)
     if scored is None:
         headline = (
-            "No rows were held out, so there is no telling whether self-training helped."
-            if has_labels
+            "This run has no held-out figure to tell whether self-training helped."
+            if baseline == "labels only"
             else "There are no labels to tell whether self-training helped."
         )
         return Verdict("unknown", headline, "Label a few hundred rows, and pass them as --test.")
@@ -106,5 +106,6 @@ def _answer(result: Comparison, scored: Scored) -> tuple[Answer, str]:
 
 
 def _named(scored: Scored) -> str:
-    kind = "test rows" if scored.kind == "test" else "labeled rows, each held out in turn"
+    held_out = "labeled rows, held out in turn and weighted to the pool's class shares"
+    kind = "test rows" if scored.kind == "test" else held_out
     return f"{len(scored.truth):,} {kind}"

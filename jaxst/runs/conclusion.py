@@ -17,7 +17,7 @@ from jaxst.methods.loop import Outcome
 from jaxst.report import audit as audits
 from jaxst.report.page import Page, render
 from jaxst.report.scoring import scores
-from jaxst.report.verdict import Scored, Verdict, judge
+from jaxst.report.verdict import Baseline, Scored, Verdict, judge
 from jaxst.runs.folder import FORMAT
 from jaxst.runs.inputs import Inputs, each_text
 from jaxst.runs.monitor import Monitor
@@ -90,8 +90,9 @@ class Conclusion:
         scored = self._test or self._held_out
         if scored is self._held_out and self_trained and outcome.findings.held_out is None:
             scored = None  # The method gave no figure of its own to set against the start's.
-        has_labels = self.setup.job.labeled is not None
-        return judge(scored, has_labels, self_trained, outcome.findings.stopped)
+        baseline: Baseline = "earlier model" if self.setup.continues else "zero-shot"
+        baseline = "labels only" if self.setup.job.labeled else baseline
+        return judge(scored, baseline, self_trained, outcome.findings.stopped)
 
     def files(self) -> dict[str, Iterable[str]]:
         """The contents of each file, in pieces."""
@@ -113,7 +114,7 @@ class Conclusion:
                 audit, pool, labeled, classes, ledger, setup.sample
             )
             tables["label_next.csv"] = audits.label_next_table(
-                rows, audit, pool, self.inputs.labeled, classes, named
+                rows, audit, pool, self.inputs.labeled, setup.config.classes or {}, named
             )
             next_rows = [(_text(pool, row), classes[audit.label[row]]) for row in rows[:_EXAMPLES]]
         page = Page(

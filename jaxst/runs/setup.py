@@ -48,6 +48,11 @@ class Setup:
         return {role: corpus for role, corpus in corpora.items() if corpus}
 
     @property
+    def continues(self) -> bool:
+        """Whether the starting model is an earlier run's."""
+        return read_spec(self.pretrained.folder) is not None
+
+    @property
     def notes(self) -> list[str]:
         """What the user should know about how the rows were prepared."""
         notes = [

@@ -7,6 +7,7 @@ import pytest
 
 import jaxst
 from jaxst import JaxstError, config
+from jaxst.data import tables
 from jaxst.data.tokenizing import tokenize
 from jaxst.methods import teacher
 from jaxst.methods.budget import affordable
@@ -46,6 +47,8 @@ def test_similarity_alone_teaches_topics(train, tmp_path):
     assert "zero-shot" in run.metrics["verdict"]["detail"]
     assert run.metrics["findings"]["calibrated"] is False
     assert jaxst.load(tmp_path).predict(["rain snow fog"]) == ["weather"]
+    passed_back = tables.read(tmp_path / "label_next.csv").labeled()
+    assert dict(zip(passed_back.labels(), passed_back.texts(), strict=True)) == DESCRIBED
 
 
 def test_the_teacher_judges_a_shortlist_of_a_sample(train, judged, task):
@@ -79,6 +82,14 @@ def test_a_first_token_student_is_taught_by_entailment_alone(train, judged, chec
 def test_an_entailment_model_can_be_its_own_student(train, checkpoint, judged):
     run = train(model=checkpoint("bert-nli"), class_prior="uniform", auto={"drawn_rows": 64})
     assert (judged, run.metrics["rounds"][1]["chosen"]) == ([], 64)
+
+
+def test_an_entailment_student_with_labels_claims_no_held_out_gain(train, task, checkpoint):
+    metrics = train(
+        model=checkpoint("bert-nli"), labeled=task["rows"]["labeled"], test=None
+    ).metrics
+    assert metrics["verdict"]["answer"] in ("unknown", "kept_start")
+    assert metrics["findings"]["calibrated"]
 
 
 def test_an_interrupted_run_does_not_ask_the_teacher_again(train, judged, tmp_path):

@@ -33,13 +33,13 @@ def scored(kind, rows, won, lost):
     ],
 )
 def test_the_verdict_claims_only_what_the_rows_show(rows, answer, words):
-    verdict = judge(rows, has_labels=True, self_trained=True, stopped=None)
+    verdict = judge(rows, "labels only", self_trained=True, stopped=None)
     assert verdict.answer == answer
     assert words in f"{verdict.headline} {verdict.detail}"
 
 
 def test_a_run_without_self_training_is_not_compared_with_itself():
-    verdict = judge(scored("test", 100, 10, 0), has_labels=False, self_trained=False, stopped=None)
+    verdict = judge(scored("test", 100, 10, 0), "zero-shot", self_trained=False, stopped=None)
     assert (verdict.answer, verdict.gain_low) == ("no_self_training", None)
     assert "(zero-shot). It is right on 90.0% of 100 test rows" in verdict.detail
 

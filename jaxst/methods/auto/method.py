@@ -29,7 +29,7 @@ from jaxst.training.model import Model, Params
 from jaxst.training.passes import Measures, Seen, outputs
 from jaxst.training.step import Metrics, Step
 
-_FOLD_TOKENS = 50_000
+_FOLD_TOKENS, _FOLD_TOKENS_A_CLASS = 50_000, 600
 _LABELED_SHARE = 0.2
 _MOST_EPOCHS = 3
 _DOUBTFUL_GAP = 0.3
@@ -60,8 +60,8 @@ class Auto(Reviewing):
     def pool_limit(self) -> int:
         return self.pool_rows
 
-    def fold_tokens(self) -> int:
-        return _FOLD_TOKENS
+    def fold_tokens(self, task: Task) -> int:
+        return max(_FOLD_TOKENS, _FOLD_TOKENS_A_CLASS * task.classes) if task.linear_head else 0
 
     def batch_sizes(self, task: Task) -> dict[str, int]:
         labeled = {"labeled": self.labeled_batch_size} if task.labeled else {}

@@ -80,6 +80,9 @@ class Reviewing(Method):
             return state, targets, alarm
 
         weights = as_in_pool(truth, state.prior)
+        if not task.linear_head:  # All its gain comes from training, which no fold can measure.
+            accuracy = _accuracy(_hits(folds.held_out_logits, truth), weights)
+            return state._replace(start_accuracy=accuracy, accuracy=accuracy), targets, alarm
         found = _with_fair_baseline(labeler.held_out(), folds, truth, weights)
         before, after = _hits(found[:, folds.held_out], truth)
         state = state._replace(
@@ -97,8 +100,7 @@ class Reviewing(Method):
             task = task._replace(prior=tuple(to_host(state.prior).tolist()))
         latest, _ = self._labeler(task, evidence, state.accuracy, is_taught=True).pool()
         # A new head may mend what the round did to the old one, and then nothing is lost.
-        after = (latest if task.linear_head else evidence.measures["logits"]).argmax(axis=1)
-        before = to_host(state.labels)
+        before, after = to_host(state.labels), latest.argmax(axis=1)
         alarm = guard.check_round(before, after, task.classes)
         if (folds := evidence.folds) and (anchors := evidence.anchors):
             truth, logits = anchors.labels[folds.held_out], anchors.logits[folds.held_out]
