@@ -56,7 +56,8 @@ class Conclusion:
     @functools.cached_property
     def metrics(self) -> dict[str, Any]:
         setup, outcome, test = self.setup, self.outcome, self._test
-        findings, classes, _ = outcome.findings, setup.spec.classes, self._audit
+        findings, classes = outcome.findings, setup.spec.classes
+        _ = self._audit  # Its pass needs every host, and only the first goes on to write it.
         optional = {
             "test": test and scores(test.truth, test.probabilities),
             "start": outcome.start.get("scores"),
