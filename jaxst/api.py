@@ -9,13 +9,16 @@ from os import PathLike
 from typing import Any
 
 import jax
+import numpy as np
 
 from jaxst import config as configs
 from jaxst.classifier import Classifier, load
+from jaxst.data.tables import csv_lines
 from jaxst.errors import JaxstError, explaining_exhaustion
-from jaxst.methods import Method
+from jaxst.methods import Method, Plan
 from jaxst.methods.loop import self_train
 from jaxst.models import Pretrained, load_pretrained
+from jaxst.report.rounds import round_file, round_table
 from jaxst.runs import identity
 from jaxst.runs.card import model_card
 from jaxst.runs.conclusion import Conclusion, assess_start
@@ -27,6 +30,7 @@ from jaxst.training import allocator, hosts
 from jaxst.training.checkpoints import Checkpoints
 from jaxst.training.mesh import to_host
 from jaxst.training.model import Model
+from jaxst.training.passes import Measures
 
 
 class Run:
@@ -143,6 +147,9 @@ def _run(
             hosts.on_leader(lambda: stack.enter_context(claim))
             checkpoints = Checkpoints(folder.path / "checkpoints", config.checkpoint)
             stack.callback(checkpoints.close)
+            if config.report.rounds and inputs.pool:
+                numbers = inputs.pool.numbers[setup.sample]
+                monitor.on_plan = functools.partial(_write_round, folder, numbers, setup)
         stack.callback(monitor.close)
         classifier, conclusion = _fit(setup, inputs, model, monitor, checkpoints)
         if folder:
@@ -187,6 +194,13 @@ def _fit(
     params = to_host(outcome.model.all_params)
     trained = dataclasses.replace(setup.pretrained, params=params)
     return Classifier(trained, setup.spec, model_card(trained, setup.spec, metrics)), conclusion
+
+
+def _write_round(
+    folder: RunFolder, numbers: np.ndarray, setup: Setup, round: int, plan: Plan, measures: Measures
+) -> None:
+    lines = csv_lines(round_table(plan, measures, numbers, setup.spec.classes))
+    hosts.on_leader(lambda: folder.write(round_file(round), lines))
 
 
 def _write(folder: RunFolder, classifier: Classifier, conclusion: Conclusion) -> None:

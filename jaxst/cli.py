@@ -26,7 +26,7 @@ _TRAIN_FLAGS = {
     "method": (
         "NAME",
         "auto (default), nest, gnc, st, supervised, zero-shot, mean-teacher, vat, uda, mixtext, "
-        "ust or cest",
+        "ust, cest or suppositions",
     ),
     "model": ("ID_OR_DIR", "a BERT, RoBERTa or DeBERTa checkpoint"),
     "template": ("NAME", "an entailment template: sst2, qnli, qqp or rte"),
@@ -104,6 +104,7 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     flag(experiment, "out", required=True, metavar="DIR", help="the same command resumes it")
     flag(experiment, "worker", default="0/1", metavar="I/N", help="run share I of N, from 0")
     flag(experiment, "keep_models", action="store_true", help="do not delete each scored model")
+    flag(experiment, "plots", action="store_true", help="draw plots too; needs matplotlib")
     flag(demo, "out", metavar="DIR", help="keep the run in this folder")
     flag(plan, "topology", required=True, metavar="SLICE", help="such as v5e:4x4 or v4:2x2x4")
     flag(plan, "allow_network", action="store_true", help="do not isolate the TPU compiler")
@@ -202,7 +203,9 @@ def _experiment(args: argparse.Namespace) -> None:
     from jaxst.experiments.running import run_experiment
 
     worker = parse_worker(args.worker)
-    tables = run_experiment(args.config, args.out, worker, args.keep_models, lambda n: _tell([n]))
+    tables = run_experiment(
+        args.config, args.out, worker, args.keep_models, args.plots, lambda note: _tell([note])
+    )
     encoding = sys.stdout.encoding or "utf-8"
     print(tables.encode(encoding, "replace").decode(encoding), end="")
 

@@ -25,6 +25,7 @@ from jaxst.methods import (
     Nest,
     SelfTraining,
     Supervised,
+    Suppositions,
     Uda,
     Ust,
     Vat,
@@ -50,6 +51,7 @@ METHODS: dict[str, type[Method]] = {
     "mixtext": MixText,
     "ust": Ust,
     "cest": Cest,
+    "suppositions": Suppositions,
 }
 SECTIONS = {name: name.replace("-", "_") for name in METHODS}
 
@@ -72,6 +74,7 @@ class LogConfig:
 class ReportConfig:
     audit: bool = True
     label_next: Count = 50
+    rounds: bool = False
 
 
 @options
@@ -109,6 +112,7 @@ class Config:
     mixtext: MixText = MixText()
     ust: Ust = Ust()
     cest: Cest = Cest()
+    suppositions: Suppositions = Suppositions()
     method_options: dict[str, Any] = dataclasses.field(default_factory=dict)
 
     @pydantic.field_validator("classes", mode="before")

@@ -34,7 +34,7 @@ def traced_steps(setup: Setup, devices: Sequence[Any]) -> dict[str, Any]:
     job, model = setup.job, setup.model(devices, place=abstract_state)
     mesh, pool = model.mesh, job.task.pool
     state = jax.eval_shape(lambda m: new_state(m, job.optimizer, job.key("dropout")), model)
-    method_state = jax.eval_shape(lambda params: job.method.init(job.task, params), state.params)
+    method_state = jax.eval_shape(job.first_state, state.params)
     state = abstract_state(mesh, state.replace(method=method_state))
     everything = Plan(np.ones(pool, bool), np.zeros(pool, np.int32), np.ones(pool, np.float32))
 

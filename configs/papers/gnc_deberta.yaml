@@ -1,12 +1,12 @@
-# Table 1 and Figures 2, 3 and 5 of the GNC paper, with a DeBERTa teacher. Not run.
-#   jaxst experiment configs/papers/gnc_deberta.yaml --out runs/gnc-deberta
-# docs/experiments.md lists where this departs from the paper.
-# If the checkpoint has no safetensors, convert it with scripts/convert_bin.py and name that folder.
+# Table 1 and Figures 2 to 6 of the GNC paper, with a DeBERTa teacher. Not run.
+#   jaxst train configs/papers/pretraining/deberta.yaml &&
+#   jaxst experiment configs/papers/gnc_deberta.yaml --out runs/gnc-deberta --plots
+# docs/papers.md lists where this departs from the paper.
 seeds: 20
 baseline: st
 
 settings:
-  model: microsoft/deberta-large-mnli
+  model: runs/suppositions-deberta/model  # Or, without pretraining, microsoft/deberta-large-mnli.
   optimizer:
     learning_rate: 4e-6
     weight_decay: 0.01

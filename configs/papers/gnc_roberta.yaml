@@ -1,11 +1,12 @@
-# Table 1 and Figures 2, 3 and 5 of the GNC paper, with a RoBERTa teacher. Not run.
-#   jaxst experiment configs/papers/gnc_roberta.yaml --out runs/gnc-roberta
-# docs/experiments.md lists where this departs from the paper.
+# Table 1 and Figures 2 to 6 of the GNC paper, with a RoBERTa teacher. Not run.
+#   jaxst train configs/papers/pretraining/roberta.yaml &&
+#   jaxst experiment configs/papers/gnc_roberta.yaml --out runs/gnc-roberta --plots
+# docs/papers.md lists where this departs from the paper.
 seeds: 20
 baseline: st
 
 settings:
-  model: FacebookAI/roberta-large-mnli
+  model: runs/suppositions-roberta/model  # Or, without pretraining, FacebookAI/roberta-large-mnli.
   optimizer:
     learning_rate: 4e-6
     weight_decay: 0.01

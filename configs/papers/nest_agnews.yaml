@@ -1,6 +1,6 @@
-# NeST's table for AG News, at 30, 50 and 100 labels a class. Not run.
-#   jaxst experiment configs/papers/nest_agnews.yaml --out runs/nest-agnews
-# docs/experiments.md lists where this departs from the paper.
+# NeST's table for AG News, at 30, 50 and 100 labels a class, with its analyses. Not run.
+#   jaxst experiment configs/papers/nest_agnews.yaml --out runs/nest-agnews --plots
+# docs/papers.md lists where this departs from the paper.
 seeds: 5
 baseline: supervised
 
@@ -10,6 +10,12 @@ settings:
   finetune: {head_init: random, learning_rate: 2e-5, steps: 2000, batch_size: 8}
   optimizer: {learning_rate: 1e-5, head_learning_rate: 1e-5, freeze_words: false}
   compute: {packing: false}  # Exact batch sizes, and few shapes to compile.
+  mean_teacher: {steps: 6000}
+  vat: {steps: 6000}
+  uda: {steps: 6000}
+  mixtext: {steps: 6000}
+  ust: {steps: 2000, passes: 30}
+  cest: {steps: 2000, passes: 30}
   st: {rounds: 3, epochs: 1, threshold: 0.9, batch_size: 32, labeled_batch_size: 8}
   nest:
     rounds: 3
@@ -25,10 +31,18 @@ settings:
 
 methods:
   supervised:
+  mean-teacher:
+  vat:
+  uda:
+  mixtext:
+  ust:
+  cest:
   st:
   nest:
   nest-no-dl: {method: nest, nest.beta: 0}
   nest-no-ema: {method: nest, nest.m: 1}
+  nest-k: {method: nest, sweep: {nest.k: [1, 3, 5, 7, 10, 20]}}
+  nest-c: {method: nest, sweep: {nest.c: [3, 5, 10, 20]}}
   all-labels: {method: supervised, pool_labels: true, finetune.steps: null}
 
 tasks:

@@ -1,6 +1,6 @@
 # NeST's table for ChemProt, at 30, 50 and 100 labels a class. Not run.
-#   jaxst experiment configs/papers/nest_chemprot.yaml --out runs/nest-chemprot
-# docs/experiments.md lists where this departs from the paper.
+#   jaxst experiment configs/papers/nest_chemprot.yaml --out runs/nest-chemprot --plots
+# docs/papers.md lists where this departs from the paper.
 # Bring the 10-class version (12K training and 1.6K test rows), with a text and a label column.
 seeds: 5
 baseline: supervised
@@ -11,6 +11,9 @@ settings:
   finetune: {head_init: random, learning_rate: 2e-5, steps: 2000, batch_size: 8}
   optimizer: {learning_rate: 1e-5, head_learning_rate: 1e-5, freeze_words: false}
   compute: {packing: false}  # Exact batch sizes, and few shapes to compile.
+  mean_teacher: {steps: 6000}
+  vat: {steps: 6000}
+  ust: {steps: 2000, passes: 30}
   st: {rounds: 3, epochs: 1, threshold: 0.9, batch_size: 32, labeled_batch_size: 8}
   nest:
     rounds: 3
@@ -26,6 +29,9 @@ settings:
 
 methods:
   supervised:
+  mean-teacher:
+  vat:
+  ust:
   st:
   nest:
   all-labels: {method: supervised, pool_labels: true, finetune.steps: null}

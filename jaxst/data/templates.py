@@ -11,6 +11,7 @@ from jaxst.errors import JaxstError, suggest
 from jaxst.options import options
 
 Text = str | tuple[str, str]
+Form = Literal["pair", "supposition"]
 
 _TEXT_FIELDS = ("text", "text_a", "text_b")
 _SENTENCE_ENDS = (".", "!", "?")
@@ -36,6 +37,10 @@ def _fields(pattern: str) -> list[str]:
     return [field for _, field, _, _ in string.Formatter().parse(pattern) if field is not None]
 
 
+def _supposed(premise: str, hypothesis: str) -> str:
+    return f"{hypothesis.rstrip('.')} is entailed by {premise}"
+
+
 @options
 class Template:
     """Patterns over `{text}` (or `{text_a}` and `{text_b}`) and `{label}`.
@@ -49,7 +54,7 @@ class Template:
     hypothesis: str | None = None
     supposition: str | None = None
     true_class: str | None = None
-    form: Literal["pair", "supposition"] | None = None
+    form: Form | None = None
 
     @pydantic.field_validator("name")
     @classmethod
@@ -78,14 +83,14 @@ class Template:
             return (self.supposition or "",)
         return (self.premise or "", self.hypothesis or "")
 
-    def completed(self) -> "Template":
-        """This template with each gap filled from its built-in."""
+    def completed(self, usual_form: Form = "pair") -> "Template":
+        """This template with each gap filled from its built-in, or from the model's form."""
         base = _BUILT_IN[self.name][0] if self.name else _TOPIC
         given = {key: value for key, value in dataclasses.asdict(self).items() if value}
-        settings = {**base, "form": "supposition" if self.supposition else "pair", **given}
-        if "supposition" not in settings:
-            claim = settings["hypothesis"].rstrip(".")
-            settings["supposition"] = f"{claim} is entailed by {settings['premise']}"
+        settings = {**base, "form": "supposition" if self.supposition else usual_form, **given}
+        reworded = any(settings[part] != base[part] for part in ("premise", "hypothesis"))
+        if "supposition" not in settings or (reworded and not self.supposition):
+            settings["supposition"] = _supposed(settings["premise"], settings["hypothesis"])
         template = Template(**settings)
         if "true_class" not in given and template.names_label:
             return dataclasses.replace(template, true_class=None)
@@ -160,26 +165,33 @@ _BUILT_IN: dict[str, tuple[dict, tuple[str, ...]]] = {
 }
 
 
+def describe(classes: Mapping[str, str | None]) -> tuple[str, ...]:
+    """Each class's description, or else its name in words."""
+    return tuple(text or name.replace("_", " ") for name, text in classes.items())
+
+
 def prompts(text: Text, template: Template | None, descriptions: Sequence[str]) -> list[Prompt]:
     """The model inputs for one row: one, or with `{label}` one for each class."""
     if template is None:
         parts = (text,) if isinstance(text, str) else text
         return [Prompt(parts, tuple(Span(i, 0, len(part)) for i, part in enumerate(parts)))]
     values = {"text": text} if isinstance(text, str) else {"text_a": text[0], "text_b": text[1]}
-    if template.true_class is not None:
+    if not template.names_label:
         return [_fill(template.patterns, values, template)]
-    return [
-        _fill(_patterns_for(template, description), {**values, "label": description}, template)
-        for description in descriptions
-    ]
+    worded = (_class_patterns(template, description) for description in descriptions)
+    return [_fill(patterns, {**values, "label": label}, template) for patterns, label in worded]
 
 
-def _patterns_for(template: Template, description: str) -> tuple[str, ...]:
+def _class_patterns(template: Template, description: str) -> tuple[tuple[str, ...], str]:
+    """The patterns for one class, and its `{label}`."""
     # "This example is about The customer is angry.." would say nothing.
-    is_sentence = description.endswith(_SENTENCE_ENDS) and " " in description
-    if is_sentence and template.form == "pair" and template.hypothesis == _TOPIC["hypothesis"]:
-        return (template.patterns[0], "{label}")
-    return template.patterns
+    if description.endswith(_SENTENCE_ENDS) and " " in description:
+        premise, topic = template.premise or "", _TOPIC["hypothesis"]
+        if template.patterns == (premise, topic):
+            return (premise, "{label}"), description
+        if template.patterns == (_supposed(premise, topic),):
+            return (_supposed(premise, "{label}"),), description.rstrip(".")
+    return template.patterns, description
 
 
 def _fill(patterns: Sequence[str], values: Mapping[str, str], template: Template) -> Prompt:

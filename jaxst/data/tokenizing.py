@@ -66,26 +66,20 @@ class Corpus:
         return ids[span], types[span]
 
 
-def tokenize(
-    texts: Iterable[Text],
-    tokenizer: Tokenizer,
-    wording: Wording,
-    classes: Iterable[int] | None = None,
-) -> Corpus:
-    """Tokenises `texts` chunk by chunk, so that memory does not grow with their number.
+def tokenize(texts: Iterable[Text], tokenizer: Tokenizer, wording: Wording) -> Corpus:
+    return tokenize_each(zip(texts, itertools.repeat(wording)), tokenizer, wording.views)
 
-    With `classes`, each text gets the hypothesis of that one class, and not of all.
-    """
-    asked: Iterable[Sequence[str]] = itertools.repeat(wording.descriptions)
-    views = wording.views
-    if classes is not None:
-        views, asked = 1, ([wording.descriptions[number]] for number in classes)
-    remaining, truncated = zip(texts, asked, strict=False), 0
+
+def tokenize_each(
+    worded: Iterable[tuple[Text, Wording]], tokenizer: Tokenizer, views: int = 1
+) -> Corpus:
+    """Each text in its own wording. Chunks keep memory from growing with their number."""
+    remaining, truncated = iter(worded), 0
     rows_a_chunk = max(1, _PROMPTS_A_CHUNK // views)
     with tempfile.TemporaryFile() as file:
         with pa.ipc.new_stream(file, _SCHEMA) as writer:
             while rows := list(itertools.islice(remaining, rows_a_chunk)):
-                chunk, cut = _tokenize_chunk(rows, tokenizer, wording, views)
+                chunk, cut = _tokenize_chunk(rows, tokenizer, views)
                 writer.write_batch(chunk)
                 truncated += cut
         file.flush()
@@ -94,17 +88,17 @@ def tokenize(
 
 
 def _tokenize_chunk(
-    rows: Sequence[tuple[Text, Sequence[str]]], tokenizer: Tokenizer, wording: Wording, views: int
+    rows: Sequence[tuple[Text, Wording]], tokenizer: Tokenizer, views: int
 ) -> tuple[pa.RecordBatch, int]:
-    reach = _CHARACTERS_A_TOKEN * wording.max_length
     inputs = [
         prompt
-        for text, descriptions in rows
-        for prompt in prompts(_ends(text, reach), wording.template, descriptions)
+        for text, wording in rows
+        for prompt in prompts(_ends(text, wording), wording.template, wording.descriptions)
     ]
     encodings = tokenizer.encode_batch([p.parts if p.parts[1:] else p.parts[0] for p in inputs])
     ids, types, cut = [], [], set()
     for place, (prompt, encoding) in enumerate(zip(inputs, encodings, strict=True)):
+        _, wording = rows[place // views]
         ids.append(encoding.ids)
         types.append(encoding.type_ids)
         if len(encoding) > wording.max_length:
@@ -115,7 +109,9 @@ def _tokenize_chunk(
     return pa.record_batch([ids, types], schema=_SCHEMA), len(cut)
 
 
-def _ends(text: Text, reach: int) -> Text:
+def _ends(text: Text, wording: Wording) -> Text:
+    reach = _CHARACTERS_A_TOKEN * wording.max_length
+
     def ends(part: str) -> str:
         return part if len(part) <= 2 * reach else f"{part[:reach]} {part[-reach:]}"
 

@@ -46,7 +46,7 @@ def task_cells(design: Design, task: str, data: TaskData) -> Iterator[Cell]:
         with located(f"{task}/{name}"):
             asked = design.config(task, name)
             method = configs.build_method(asked)
-            labeled, pool = splits[variant.pool_labels]
+            labeled, pool, _ = splits[variant.pool_labels]
             if method.needs_labels and labeled is None:
                 raise JaxstError(
                     f"The method {asked.method} needs labeled rows, and the task draws none. "
@@ -89,8 +89,8 @@ def _for_drawn_rows(config: configs.Config, data: TaskData) -> configs.Config:
         truncation=config.data.truncation,
         max_unlabeled=config.data.max_unlabeled,
     )
-    no_audit = configs.ReportConfig(audit=False)  # A pass over the pool that no table reads.
-    return dataclasses.replace(config, classes=classes, data=reading, report=no_audit)
+    report = configs.ReportConfig(audit=False, rounds=True)  # What the tables read, and no more.
+    return dataclasses.replace(config, classes=classes, data=reading, report=report)
 
 
 def _check_fit(config: configs.Config, data: TaskData) -> None:

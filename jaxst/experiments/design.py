@@ -2,9 +2,9 @@
 
 import dataclasses
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from os import PathLike
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import pydantic
 
@@ -12,13 +12,14 @@ from jaxst import config as configs
 from jaxst.data.tables import ReadOptions
 from jaxst.data.yaml_files import read_yaml
 from jaxst.errors import JaxstError, located, suggest
-from jaxst.options import Count, Natural, options, validated
+from jaxst.options import Count, Natural, NonNegative, options, validated
 
 Settings = dict[str, Any]
 
 # Names become folders, also where the file system ignores case.
 _NAME = re.compile(r"[a-z0-9][a-z0-9._+-]{0,99}")
 _SET_BY_THE_EXPERIMENT = ("labeled", "unlabeled", "test", "out", "seed")
+_SWEEP = pydantic.TypeAdapter(dict[str, Annotated[list[NonNegative], pydantic.Field(min_length=1)]])
 
 
 @options
@@ -37,12 +38,21 @@ class Task:
         return {"test": test} if isinstance(test, str) else test
 
 
+class Point(NamedTuple):
+    """One value of the setting that a sweep varies."""
+
+    sweep: str
+    setting: str
+    value: float
+
+
 @options
 class Variant:
     """A method under a name of its own. With `pool_labels`, the pool joins the labeled rows."""
 
     settings: Settings
     pool_labels: bool = False
+    point: Point | None = None
 
 
 @options
@@ -92,7 +102,10 @@ def read_design(path: str | PathLike[str]) -> Design:
     """The experiment in a YAML file, with the settings of every task and method checked."""
     file = validated(_File, read_yaml(path))
     tasks = {name: validated(Task, task, f"tasks.{name}.") for name, task in file.tasks.items()}
-    methods = {name: _variant(name, entry or {}) for name, entry in file.methods.items()}
+    methods: dict[str, Variant] = {}
+    for name, variant in _variants(file.methods):
+        if methods.setdefault(name, variant) is not variant:
+            raise JaxstError(f"A sweep makes a second method named {name}. Rename or remove one.")
     _check_names(tasks, "tasks")
     _check_names(methods, "methods")
     if not file.seeds or len(set(file.seeds)) < len(file.seeds):
@@ -118,10 +131,28 @@ def read_design(path: str | PathLike[str]) -> Design:
     return design
 
 
-def _variant(name: str, entry: Settings) -> Variant:
-    own = {key: value for key, value in entry.items() if key == "pool_labels"}
-    settings = {key: value for key, value in entry.items() if key not in own}
-    return validated(Variant, {"settings": {"method": name} | settings, **own}, f"methods.{name}.")
+def _variants(entries: Mapping[str, Settings | None]) -> Iterator[tuple[str, Variant]]:
+    """Each entry under its name, or for a sweep, each of its values under NAME-VALUE."""
+    for name, entry in entries.items():
+        settings = {"method": name, **(entry or {})}
+        given = {"pool_labels": settings.pop("pool_labels", False), "settings": settings}
+        if "sweep" not in settings:
+            yield name, validated(Variant, given, f"methods.{name}.")
+            continue
+        for point in _points(name, settings.pop("sweep")):
+            swept = {"settings": settings | {point.setting: point.value}, "point": point}
+            yield f"{name}-{point.value:g}", validated(Variant, given | swept, f"methods.{name}.")
+
+
+def _points(name: str, sweep: Any) -> list[Point]:
+    try:
+        [(setting, values)] = _SWEEP.validate_python(sweep).items()
+    except ValueError:
+        raise JaxstError(
+            f"methods.{name}.sweep is {sweep!r:.80}. Give one setting and a list of numbers, "
+            "as in {nest.k: [1, 5, 10]}."
+        ) from None
+    return [Point(name, setting, value) for value in values]
 
 
 def _check_names(entries: Mapping[str, Any], place: str) -> None:

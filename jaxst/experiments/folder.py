@@ -42,12 +42,12 @@ class ExperimentFolder:
     def create(self) -> None:
         self.write(lambda: {_MARKER: _as_json({})})
 
-    def write(self, render: Callable[[], Mapping[str, str]]) -> None:
+    def write(self, render: Callable[[], Mapping[str, str | bytes]]) -> None:
         """Renders under a lock, so that a slower worker cannot put back older tables."""
         self.path.mkdir(parents=True, exist_ok=True)
         with filelock.FileLock(self.path / LOCK_FILE):
-            for name, text in render().items():
-                _write(self.path / name, text)
+            for name, contents in render().items():
+                _write(self.path / name, contents)
 
     def run_path(self, cell: Cell) -> Path:
         return self._home(cell) / "run"
@@ -112,9 +112,11 @@ def _read(file: Path) -> dict[str, Any] | None:
     return record
 
 
-def _write(file: Path, text: str) -> None:
+def _write(file: Path, contents: str | bytes) -> None:
     """Whole or not at all, and only if it changes something."""
-    if not file.exists() or file.read_bytes() != text.encode():
+    encoded = contents.encode() if isinstance(contents, str) else contents
+    if not file.exists() or file.read_bytes() != encoded:
+        file.parent.mkdir(exist_ok=True)
         partial = file.with_name(file.name + _PARTIAL)
-        partial.write_bytes(text.encode())
+        partial.write_bytes(encoded)
         partial.replace(file)

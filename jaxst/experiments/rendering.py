@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from jaxst.experiments.design import Design
+from jaxst.experiments.results import Results, RoundError, RowWeight
 from jaxst.experiments.summaries import Comparison, Score, Spread, Summary, summarize
 
 MARKDOWN = "tables.md"
@@ -20,14 +21,17 @@ class Table(NamedTuple):
     rows: Sequence[Sequence[str]]
 
 
-def files(scores: Sequence[Score], design: Design) -> dict[str, str]:
+def files(results: Results, design: Design) -> dict[str, str]:
     """The text of each file, by its name."""
+    scores = results.scores
     summaries = summarize(scores, design.baseline)
     header = ("task", "test", "metric", "method", *Spread._fields, "baseline")
     rows = ((*s[:4], *s.spread, design.baseline, *s.comparison, s.seconds) for s in summaries)
     tables = _tables(summaries, design, finished=len({(s.task, s.method, s.seed) for s in scores}))
     return {
         "runs.csv": _csv(Score._fields, scores),
+        "rounds.csv": _csv(RoundError._fields, results.rounds),
+        "weights.csv": _csv(RowWeight._fields, results.weights),
         "summary.csv": _csv((*header, *Comparison._fields, "seconds"), rows),
         MARKDOWN: "\n".join(map(_markdown, tables)),
         "tables.tex": "\n".join(map(_latex, tables)),

@@ -1,32 +1,42 @@
 """Runs an experiment's unfinished cells, and keeps its tables up to date."""
 
 import dataclasses
+import importlib.util
 from collections.abc import Callable, Mapping, Sequence
 
 from jaxst import api
 from jaxst import config as configs
-from jaxst.errors import located
-from jaxst.experiments import rendering
+from jaxst.errors import JaxstError, located
+from jaxst.experiments import pseudo_labels, rendering
 from jaxst.experiments.cells import Cell, share, task_cells
 from jaxst.experiments.design import Design, read_design
 from jaxst.experiments.folder import ExperimentFolder, Result
-from jaxst.experiments.summaries import Score
+from jaxst.experiments.results import Results, collect
 from jaxst.experiments.task_data import TaskData, read_task
 
 
 def run_experiment(
-    config: str, out: str, worker: tuple[int, int], keep_models: bool, say: Callable[[str], None]
+    config: str,
+    out: str,
+    worker: tuple[int, int],
+    keep_models: bool,
+    plots: bool,
+    say: Callable[[str], None],
 ) -> str:
     """Runs the share of `worker`, an (index, count), and gives the Markdown tables so far."""
     design, folder = read_design(config), ExperimentFolder(out)
+    plot = _plotter() if plots else None
     data: dict[str, TaskData] = {}
     for name, task in design.tasks.items():
         with located(f"tasks.{name}"):
             data[name] = read_task(task, design.read_options(name), say)
     cells = [cell for name in data for cell in task_cells(design, name, data[name])]
 
+    def results() -> Results:
+        return collect(design, ((cell, found) for cell in cells if (found := folder.result(cell))))
+
     def tables() -> Mapping[str, str]:
-        return rendering.files(_scores(design, cells, folder), design)
+        return rendering.files(results(), design)
 
     tables()  # Refuses a folder with other settings, before anything is written.
     folder.create()
@@ -45,6 +55,8 @@ def run_experiment(
             folder.tidy(cell, result)
         folder.write(tables)
     folder.write(tables)
+    if plot:
+        folder.write(lambda: plot(results(), design))
     return tables()[rendering.MARKDOWN]
 
 
@@ -58,36 +70,26 @@ def _borrowed(cell: Cell, cells: Sequence[Cell], folder: ExperimentFolder) -> Re
 
 def _trained(cell: Cell, data: TaskData, folder: ExperimentFolder) -> Result:
     """The run never sees a test row, which also spares it from scoring its teacher."""
-    labeled, pool = data.split(cell.seed, cell.pool_labels)
+    labeled, pool, truth = data.split(cell.seed, cell.pool_labels)
     run = api.train(
         configs.as_dict(dataclasses.replace(cell.config, out=str(folder.run_path(cell)))),
         labeled=labeled and labeled.table,
         unlabeled=pool and pool.table,
     )
+    rounds = [summary["round"] for summary in run.metrics["rounds"][1:]]
     return {
         "tests": {name: run.model.evaluate(rows.table) for name, rows in data.tests.items()},
         "rows": run.metrics["rows"],
         # A resumed run knows only the time since its last start.
         "seconds": None if run.metrics["resumed_from_step"] else run.metrics["seconds"],
         "same_as": None,
+        **pseudo_labels.check_run(folder.run_path(cell), rounds, truth),
     }
 
 
-def _scores(design: Design, cells: Sequence[Cell], folder: ExperimentFolder) -> list[Score]:
-    return [
-        Score(
-            task=cell.task,
-            test=test,
-            method=cell.method,
-            seed=cell.seed,
-            accuracy=result["tests"][test]["accuracy"],
-            macro_f1=result["tests"][test]["macro_f1"],
-            test_rows=result["tests"][test]["rows"],
-            labeled_rows=result["rows"]["labeled"],
-            unlabeled_rows=result["rows"]["unlabeled"],
-            seconds=result["seconds"],
-        )
-        for cell in cells
-        if (result := folder.result(cell))
-        for test in design.tasks[cell.task].test
-    ]
+def _plotter() -> Callable[[Results, Design], Mapping[str, bytes]]:
+    if importlib.util.find_spec("matplotlib") is None:
+        raise JaxstError("--plots needs matplotlib. Run: pip install matplotlib")
+    from jaxst.experiments import plots
+
+    return plots.files

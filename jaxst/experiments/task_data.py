@@ -15,14 +15,15 @@ from jaxst.data.tables.options import Labels
 from jaxst.errors import JaxstError
 from jaxst.experiments import draws
 from jaxst.experiments.design import Task
-from jaxst.runs.inputs import each_text, only_labeled
+from jaxst.runs.inputs import only_labeled
 
 
 class Split(NamedTuple):
-    """What a run trains on. A part without rows is None, and the pool's labels are blank."""
+    """What a run trains on. A part without rows is None, and the pool's labels are kept apart."""
 
     labeled: Rows | None
     pool: Rows | None
+    pool_truth: list[str | None]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,8 +42,8 @@ class TaskData:
         draw = draws.draw_training(self.contents, labels, self.held_out, seed, per_class, size)
         shown = draw.labeled + draw.pool if pool_labels else draw.labeled
         labeled = _take(self.train, shown).without_blanks().labeled()
-        pool = _without_labels(_take(self.train, draw.pool).without_blanks())
-        return Split(labeled if len(labeled) else None, pool if len(pool) else None)
+        pool = _take(self.train, draw.pool).without_blanks()
+        return Split(labeled or None, _without_labels(pool) or None, pool.labels())
 
     def digest(self) -> str:
         """A hash of the rows that decide the draws."""
@@ -78,7 +79,7 @@ def _stored_contents(rows: Rows, source: str, options: ReadOptions) -> Iterator[
     """Texts as the source spells them, so that how the reader tidies them cannot move a draw."""
     chunks = tables.stream(source, options)
     records = (cells for chunk in chunks for cells in zip(*chunk.columns.values(), strict=True))
-    for text, cells in zip(each_text(rows), records, strict=True):
+    for text, cells in zip(rows.each_text(), records, strict=True):
         stored: dict[Any, str] = {as_text(cell): cell for cell in cells if isinstance(cell, str)}
         parts = [text] if isinstance(text, str) else text
         yield draws.content([stored.get(part, part) for part in parts])

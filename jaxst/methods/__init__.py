@@ -10,6 +10,7 @@ from jaxst.methods.mixtext import MixText
 from jaxst.methods.nest import Nest
 from jaxst.methods.st import SelfTraining
 from jaxst.methods.supervised import Supervised
+from jaxst.methods.suppositions import Suppositions
 from jaxst.methods.uda import Uda
 from jaxst.methods.ust import Ust
 from jaxst.methods.vat import Vat
@@ -39,6 +40,7 @@ __all__ = [
     "SelfTraining",
     "Step",
     "Supervised",
+    "Suppositions",
     "Survey",
     "Task",
     "Uda",

@@ -190,7 +190,7 @@ class Method:
         """A second version of each pool text, for an "augmented" batch aligned with "drawn"."""
         return None
 
-    def init(self, task: Task, params: Params) -> Any:
+    def init(self, task: Task, params: Params, key: jax.Array) -> Any:
         """The method's state, a pytree of arrays, given the parameters that round 1 starts from."""
         return ()
 

@@ -42,9 +42,8 @@ class CertaintySampling(Method):
     def batch_sizes(self, task: Task) -> dict[str, int]:
         return {"drawn": self.batch_size}
 
-    def init(self, task: Task, params: Params) -> CertaintyState:
-        candidates = self._candidates(task, jax.random.key(0))  # `init` is given no key.
-        return CertaintyState(candidates, np.zeros(task.pool, np.float32))
+    def init(self, task: Task, params: Params, key: jax.Array) -> CertaintyState:
+        return CertaintyState(self._candidates(task, key), np.zeros(task.pool, np.float32))
 
     def survey(self, state: CertaintyState, round: int) -> Survey | None:
         return Survey(state.candidates, self.passes) if round <= self.rounds else None

@@ -44,7 +44,7 @@ class Gnc(PseudoLabeling):
             cost=self.robust_cost, c_bar=self.c_bar, alpha=self.alpha, factor=self.factor
         )
 
-    def init(self, task: Task, params: Params) -> GncState:
+    def init(self, task: Task, params: Params, key: jax.Array) -> GncState:
         everything, unknown = np.ones(task.pool, bool), np.zeros(task.pool, np.int32)
         return GncState(everything, unknown, self._schedule.init(task.pool))
 

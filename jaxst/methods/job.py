@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import zlib
+from typing import Any
 
 import jax
 import numpy as np
@@ -21,6 +22,7 @@ from jaxst.training.checkpoints import CheckpointConfig
 from jaxst.training.compute import ComputeConfig
 from jaxst.training.feeding import Feed, Stream
 from jaxst.training.mesh import to_host
+from jaxst.training.model import Params
 from jaxst.training.optimizer import OptimizerConfig
 
 
@@ -83,6 +85,9 @@ class Job:
 
     def key(self, purpose: str, number: int = 0) -> jax.Array:
         return derive_key(self.seed, purpose, number)
+
+    def first_state(self, params: Params) -> Any:
+        return self.method.init(self.task, params, self.key("init"))
 
     def rates(self, round: int, position: int, steps: int) -> tuple[float, float]:
         """The encoder's and the head's learning rates at a step."""

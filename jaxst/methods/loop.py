@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from jaxst.errors import JaxstError
-from jaxst.methods.base import Anchors, Findings, Folds, Method
+from jaxst.methods.base import Anchors, Findings, Folds, Method, Plan
 from jaxst.methods.folds import Soup
 from jaxst.methods.job import Job
 from jaxst.methods.ledger import Ledger, describe
@@ -21,6 +21,7 @@ from jaxst.training import allocator, hosts
 from jaxst.training.checkpoints import Checkpoints
 from jaxst.training.mesh import shard_state, to_host
 from jaxst.training.model import Model, Params
+from jaxst.training.passes import Measures
 from jaxst.training.probe import fit_head
 from jaxst.training.step import Step, TrainState, new_state, train_step
 
@@ -36,6 +37,8 @@ class Observer(Protocol):
     def say(self, message: str) -> None: ...
 
     def begin(self, resumed_from_step: int, round: int) -> None: ...
+
+    def planned(self, round: int, plan: Plan, measures: Measures) -> None: ...
 
     def record(self, event: dict[str, Any]) -> None: ...
 
@@ -170,7 +173,7 @@ class _Loop:
         self.state = self.state.replace(method=shard_state(self.mesh, state))
 
     def reset_method(self) -> None:
-        self.set_method(self.job.method.init(self.job.task, self.model.params))
+        self.set_method(self.job.first_state(self.model.params))
 
     def restart(self, params: Params) -> None:
         """Goes on from `params`, to which the optimiser's moments would not belong."""
@@ -199,6 +202,7 @@ class _Loop:
         if plan is None:
             return False
         plan = job.checked(plan)
+        self.observer.planned(progress.round, plan, evidence.measures)
         self.ledger = self.ledger.entered(plan, progress.round)
         progress.stats = describe(plan, job.classes)
         feed = job.feed(progress.round, plan, self.mesh)

@@ -35,7 +35,7 @@ class MeanTeacher(Consistency):
     weight: NonNegative = 10.0
     decay: ProperFraction = 0.99
 
-    def init(self, task: Task, params: Params) -> MeanTeacherState:
+    def init(self, task: Task, params: Params, key: jax.Array) -> MeanTeacherState:
         return MeanTeacherState(teacher=params, count=np.ones((), np.int32))
 
     def loss(

@@ -48,7 +48,7 @@ class Nest(Method):
     def batch_sizes(self, task: Task) -> dict[str, int]:
         return {"drawn": self.batch_size, "labeled": self.labeled_batch_size}
 
-    def init(self, task: Task, params: Params) -> NestState:
+    def init(self, task: Task, params: Params, key: jax.Array) -> NestState:
         return NestState(scores=np.zeros(task.pool, np.float32))
 
     def survey(self, state: NestState, round: int) -> Survey | None:

@@ -1,7 +1,6 @@
 """The final model's view of every pool row, and the tables that follow from it."""
 
 import functools
-import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -11,6 +10,7 @@ import numpy as np
 
 from jaxst import kernels
 from jaxst.data.tables import GUESS_COLUMN, Roles, Rows, label_key, label_keys
+from jaxst.data.templates import describe
 from jaxst.data.tokenizing import Corpus
 from jaxst.methods.ledger import Ledger
 from jaxst.training import passes
@@ -19,7 +19,6 @@ from jaxst.training.mesh import shard_state, to_host
 from jaxst.training.model import Model
 
 _NEAREST = 3
-_ROWS_A_READ = 4096
 # A label is suspect if, out of fold, it gets less than the first and another class the second.
 _DOUBTED, _PREFERRED = 0.2, 0.5
 
@@ -181,9 +180,9 @@ def label_next_table(
             yield [text, *gap, *pair, label, None]
     # A class without a labeled row would be missing from the next run.
     known = label_keys([] if labeled is None else list(labeled.label_counts()))
-    for name, description in described.items():
+    for name, description in zip(classes, describe(described), strict=True):
         if label_key(name) not in known and not pool.is_pair:
-            yield [description or name.replace("_", " "), *gap, name, None]
+            yield [description, *gap, name, None]
 
 
 def joined(text: str | tuple[str, str]) -> str:
@@ -191,9 +190,7 @@ def joined(text: str | tuple[str, str]) -> str:
 
 
 def _parts(rows: Rows) -> Iterator[Sequence[str]]:
-    starts = range(0, len(rows), _ROWS_A_READ)
-    texts = itertools.chain.from_iterable(rows.texts(s, s + _ROWS_A_READ) for s in starts)
-    return ((text,) if isinstance(text, str) else text for text in texts)
+    return ((text,) if isinstance(text, str) else text for text in rows.each_text())
 
 
 def _rounded(value: float) -> float | None:

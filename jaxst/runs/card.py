@@ -13,7 +13,8 @@ _SENTENCE_TRANSFORMERS = """\
 from sentence_transformers import SentenceTransformer
 
 model = SentenceTransformer(folder)
-logits = model.encode([{example!r}], convert_to_tensor=True)[0]
+outputs = model.encode({texts!r}, convert_to_tensor=True)
+logits = {readout}
 """
 _TRANSFORMERS = """\
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
@@ -80,10 +81,10 @@ probabilities = dict(zip(classes, logits.softmax(-1).tolist()))
 
 
 def _recipe(library: str, spec: Spec) -> str:
-    example = example_text(spec)
+    inputs = prompts(example_text(spec), spec.wording.template, spec.wording.descriptions)
     if library == "sentence-transformers":
-        return _SENTENCE_TRANSFORMERS.format(example=example)
-    inputs = prompts(example, spec.wording.template, spec.wording.descriptions)
+        texts = [prompt.parts if prompt.parts[1:] else prompt.parts[0] for prompt in inputs]
+        return _SENTENCE_TRANSFORMERS.format(texts=texts, readout=_readout(spec))
     columns = zip(*(prompt.parts for prompt in inputs), strict=True)
     arguments = ", ".join(repr(list(column)) for column in columns)
     return _TRANSFORMERS.format(arguments=arguments, readout=_readout(spec))

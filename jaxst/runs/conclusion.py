@@ -19,7 +19,7 @@ from jaxst.report.page import Page, render
 from jaxst.report.scoring import scores
 from jaxst.report.verdict import Baseline, Scored, Verdict, judge
 from jaxst.runs.folder import FORMAT
-from jaxst.runs.inputs import Inputs, each_text
+from jaxst.runs.inputs import Inputs
 from jaxst.runs.monitor import Monitor
 from jaxst.runs.setup import Setup
 from jaxst.training import passes
@@ -29,8 +29,11 @@ _EXAMPLES = 8
 
 
 def assess_start(setup: Setup, monitor: Monitor, model: Model) -> dict[str, Any]:
-    """The starting model on the test rows, as JSON that a checkpoint can hold."""
-    if setup.test is None or setup.test.labels is None:
+    """The starting model on the test rows, as JSON that a checkpoint can hold.
+
+    Without a pool the start is also the end, which is scored anyway.
+    """
+    if setup.test is None or setup.test.labels is None or setup.job.pool is None:
         return {}
     predicted = _test_probabilities(setup, monitor, model)
     hits = np.packbits(predicted.argmax(axis=1) == setup.test.labels)
@@ -58,9 +61,10 @@ class Conclusion:
         setup, outcome, test = self.setup, self.outcome, self._test
         findings, classes = outcome.findings, setup.spec.classes
         _ = self._audit  # Its pass needs every host, and only the first goes on to write it.
+        final = test and scores(test.truth, test.probabilities)
         optional = {
-            "test": test and scores(test.truth, test.probabilities),
-            "start": outcome.start.get("scores"),
+            "test": final,
+            "start": outcome.start.get("scores", final),
             "stopped": findings.stopped,
             "suspect_labels": None if self._suspects is None else len(self._suspects),
             "class_prior": None
@@ -141,8 +145,11 @@ class Conclusion:
         if self.setup.test is None or (truth := self.setup.test.labels) is None:
             return None
         predicted = _test_probabilities(self.setup, self.monitor, self.outcome.model)
-        packed = np.frombuffer(bytes.fromhex(self.outcome.start["hits"]), np.uint8)
-        return Scored("test", truth, np.unpackbits(packed, count=len(truth)) > 0, predicted)
+        hits = predicted.argmax(axis=1) == truth
+        if packed := self.outcome.start.get("hits"):
+            bits = np.frombuffer(bytes.fromhex(packed), np.uint8)
+            hits = np.unpackbits(bits, count=len(truth)) > 0
+        return Scored("test", truth, hits, predicted)
 
     @functools.cached_property
     def _held_out(self) -> Scored | None:
@@ -161,8 +168,9 @@ class Conclusion:
     def _suspects(self) -> list[audits.Suspect] | None:
         if (held_out := self._held_out) is None:
             return None
-        rows = np.flatnonzero(self.setup.job.folds >= 0)
-        return audits.find_suspects(held_out.truth, held_out.probabilities, rows)
+        folds = self.outcome.folds
+        assert folds
+        return audits.find_suspects(held_out.truth, held_out.probabilities, folds.held_out)
 
     @functools.cached_property
     def _audit(self) -> audits.Audit | None:
@@ -171,7 +179,7 @@ class Conclusion:
             return None
         corpus = job.pool
         if len(corpus) < len(pool):
-            corpus = tokenize(each_text(pool), setup.pretrained.tokenizer, setup.spec.wording)
+            corpus = tokenize(pool.each_text(), setup.pretrained.tokenizer, setup.spec.wording)
         track = functools.partial(self.monitor.track, label="auditing the pool")
         labeled = job.labeled.corpus if job.labeled else None
         seen = self.outcome.findings.pool

@@ -23,7 +23,7 @@ _CLUTTER = {LOCK_FILE, ".DS_Store", "Thumbs.db", "lost+found", "run.json" + _PAR
 _RECORD_KEYS = {"format", "model", "data", "asked", "resolved"}
 _RESULTS = {"model", "metrics.json", "report.html"}
 _RESULTS |= {"audit.csv", "label_next.csv", "suspect_labels.csv"}
-_WRITTEN = {"checkpoints", "tensorboard", "log.jsonl", "config.yaml"}
+_WRITTEN = {"checkpoints", "rounds", "tensorboard", "log.jsonl", "config.yaml"}
 _WRITTEN |= _RESULTS | {name + _PARTIAL for name in _RESULTS}
 # TensorStore reads these as parts of a URL, and would write checkpoints elsewhere.
 _UNSAFE = {"?", "|", "\\"} - {os.sep}
@@ -156,6 +156,7 @@ def copy_tree(source: epath.Path, target: epath.Path) -> None:
 
 
 def _fill(file: Path, pieces: Iterable[str]) -> None:
+    file.parent.mkdir(exist_ok=True)
     with file.open("w", encoding="utf-8", errors="replace", newline="") as opened:
         opened.writelines(pieces)
 

@@ -1,14 +1,14 @@
 """Fitting a checkpoint to a task: keep its head, read it as entailment, or give it a new one."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax
 
 from jaxst.config import Config
 from jaxst.data.tables import label_key, label_keys
-from jaxst.data.templates import Template
+from jaxst.data.templates import Form, Template, describe
 from jaxst.data.tokenizing import Wording
 from jaxst.errors import JaxstError, suggest
 from jaxst.methods.teacher import ENTAILMENT_MODEL
@@ -20,13 +20,8 @@ SENTENCE_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 _MAX_LENGTH = 128
 _HYPOTHESIS_TOKENS = 32
 _ENTAILED = ("entailment", "entailed", "entails", "entail")
-_CONTRADICTED = (
-    "contradiction",
-    "contradictory",
-    "contradicts",
-    "not_entailment",
-    "non_entailment",
-)
+_CONTRADICTED = ("contradiction", "contradictory", "contradicts")
+_NOT_ENTAILED = ("not_entailment", "non_entailment")
 
 
 class Start(NamedTuple):
@@ -38,12 +33,7 @@ class Start(NamedTuple):
 
 
 def default_model(config: Config, can_fit_head: bool) -> str:
-    return SENTENCE_MODEL if can_fit_head and not _asks_entailment(config) else ENTAILMENT_MODEL
-
-
-def describe(classes: Mapping[str, str | None]) -> tuple[str, ...]:
-    """Each class's description, or else its name in words."""
-    return tuple(text or name.replace("_", " ") for name, text in classes.items())
+    return SENTENCE_MODEL if can_fit_head and not asks_entailment(config) else ENTAILMENT_MODEL
 
 
 def are_words(descriptions: Sequence[str]) -> bool:
@@ -75,6 +65,8 @@ def fit_to_task(
         )
     spec = Spec(classes, is_pair, wording)
     if own_head:
+        if saved and saved.is_pretraining:
+            spec = spec.reading(saved.wording.template)
         return Start(_in_order(pretrained, classes), spec, False)
     if has_teacher:
         _require_words(classes, describe(config.classes or {}))
@@ -92,7 +84,7 @@ def fit_to_task(
     return Start(with_new_head(pretrained, classes, key), spec, True)
 
 
-def _asks_entailment(config: Config) -> bool:
+def asks_entailment(config: Config) -> bool:
     if config.head:
         return config.head == "entailment"
     return config.template != Template() or config.nli_labels is not None
@@ -106,8 +98,8 @@ def _uses_entailment(
     own_head: bool,
     saved: Spec | None,
 ) -> bool:
-    if config.head or _asks_entailment(config):
-        return _asks_entailment(config)
+    if config.head or asks_entailment(config):
+        return asks_entailment(config)
     if own_head:
         return False
     # Pairs have no default template, so with labels they get a linear head.
@@ -133,10 +125,10 @@ def _entailment_spec(
     given = config.classes or {}
     classes = tuple(given)
     template, described = config.template, {}
-    if saved and saved.wording.template:
+    if saved and saved.entailment and saved.wording.template:
         described = dict(zip(_key_list(saved.classes), saved.wording.descriptions, strict=True))
         template = saved.wording.template if template == Template() else template
-    template = template.completed()
+    template = template.completed(_usual_form(pretrained))
     template.check(is_pair)
     descriptions = describe({name: given[name] or described.get(label_key(name)) for name in given})
     if template.names_label:
@@ -146,6 +138,13 @@ def _entailment_spec(
     if indices is None:
         raise _not_an_entailment_model(pretrained)
     return Spec(classes, is_pair, wording, Entailment(*indices, _true_class(template, classes)))
+
+
+def _usual_form(pretrained: Pretrained) -> Form:
+    """The form that the model was last trained on, whatever the task."""
+    saved = read_spec(pretrained.folder)
+    template = saved and saved.wording.template
+    return (template and template.form) or "pair"
 
 
 def _require_words(classes: Sequence[str], descriptions: Sequence[str]) -> None:
@@ -201,9 +200,16 @@ def _nli_indices(pretrained: Pretrained) -> tuple[int, int] | None:
     saved = read_spec(pretrained.folder)
     if saved and saved.entailment:
         return saved.entailment.entailment, saved.entailment.contradiction
-    names = [name.lower().replace("-", "_").replace(" ", "_") for name in pretrained.labels or ()]
+    return truth_values(pretrained.labels or (), (*_CONTRADICTED, *_NOT_ENTAILED))
+
+
+def truth_values(
+    labels: Sequence[str], false_names: Sequence[str] = _CONTRADICTED
+) -> tuple[int, int] | None:
+    """Where entailment and contradiction are among `labels`, going by their names."""
+    names = [name.lower().replace("-", "_").replace(" ", "_") for name in labels]
     true = [names.index(name) for name in _ENTAILED if name in names]
-    false = [names.index(name) for name in _CONTRADICTED if name in names]
+    false = [names.index(name) for name in false_names if name in names]
     return (true[0], false[0]) if true and false else None
 
 

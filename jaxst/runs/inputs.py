@@ -3,7 +3,7 @@
 import dataclasses
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import Any
 
@@ -12,10 +12,7 @@ import numpy as np
 from jaxst.config import DataConfig
 from jaxst.data import paraphrases, tables
 from jaxst.data.tables import Rows
-from jaxst.data.templates import Text
 from jaxst.errors import JaxstError, suggest
-
-_ROWS_A_READ = 4096
 
 
 @dataclasses.dataclass(frozen=True)
@@ -164,11 +161,6 @@ def label_indices(rows: Rows, classes: Sequence[str]) -> np.ndarray:
                 f"{suggest(label, classes)} Correct or remove those rows, or train with that class."
             )
     return np.array([known[label] for label in labels], np.int32)
-
-
-def each_text(rows: Rows) -> Iterator[Text]:
-    for start in range(0, len(rows), _ROWS_A_READ):
-        yield from rows.texts(start, min(start + _ROWS_A_READ, len(rows)))
 
 
 def _natural_order(name: str) -> list[tuple[int, str]]:

@@ -11,8 +11,10 @@ from etils import epath
 from tqdm import tqdm
 
 from jaxst.errors import JaxstError
+from jaxst.methods import Plan
 from jaxst.runs.folder import copy_tree
 from jaxst.runs.locks import explaining_refusal, is_remote
+from jaxst.training.passes import Measures
 
 Event = dict[str, Any]
 Callback = Callable[[Event], Any]
@@ -62,6 +64,7 @@ class Monitor:
         self._staged: tempfile.TemporaryDirectory[str] | None = None
         self._lines: list[str] = []
         self._unsent = False
+        self.on_plan: Callable[[int, Plan, Measures], None] | None = None
 
     def track(self, items: range, label: str) -> Iterable[int]:
         return progress_bar(items, label, self._verbose)
@@ -88,6 +91,10 @@ class Monitor:
             if event["event"] == "step" or event.get("round", round) < round:
                 self._lines.append(line)
         self._log.write_text("".join(self._lines))
+
+    def planned(self, round: int, plan: Plan, measures: Measures) -> None:
+        if self.on_plan:
+            self.on_plan(round, plan, measures)
 
     def record(self, event: Event) -> None:
         if self._log is not None:

@@ -7,6 +7,7 @@ from pathlib import Path
 import pydantic
 
 from jaxst.data.tables import Roles
+from jaxst.data.templates import Template
 from jaxst.data.tokenizing import Wording
 from jaxst.errors import JaxstError
 from jaxst.models import Pretrained, save_pretrained
@@ -29,6 +30,15 @@ class Spec:
     entailment: Entailment | None = None
     columns: Roles | None = None
 
+    @property
+    def is_pretraining(self) -> bool:
+        """Whether this is an NLI model that reads suppositions, and has no task yet."""
+        return self.wording.template is not None and self.entailment is None
+
+    def reading(self, template: Template | None) -> "Spec":
+        wording = dataclasses.replace(self.wording, template=template)
+        return dataclasses.replace(self, wording=wording)
+
 
 def read_spec(folder: Path) -> Spec | None:
     """None for a model that jaxst did not save."""
@@ -44,6 +54,12 @@ def read_spec(folder: Path) -> Spec | None:
     if newer:
         raise JaxstError(f"A newer jaxst saved {folder}. Upgrade jaxst to load it.")
     return spec
+
+
+def earlier_task(folder: Path) -> Spec | None:
+    """The task that jaxst trained this model for, if any."""
+    saved = read_spec(folder)
+    return None if saved is None or saved.is_pretraining else saved
 
 
 def write_model(folder: Path, pretrained: Pretrained, spec: Spec, card: str) -> None:

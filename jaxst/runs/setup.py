@@ -12,14 +12,16 @@ from jaxst.config import Config
 from jaxst.data import paraphrases
 from jaxst.data.batches import Source
 from jaxst.data.tables import Roles, Rows
+from jaxst.data.templates import describe
 from jaxst.data.tokenizing import Corpus, tokenize
 from jaxst.errors import JaxstError
-from jaxst.methods import Method
+from jaxst.methods import Method, Suppositions
 from jaxst.methods.job import Job, derive_key
+from jaxst.methods.teacher import ENTAILMENT_MODEL
 from jaxst.models import Pretrained
-from jaxst.runs import heads
-from jaxst.runs.inputs import Inputs, choose_classes, class_shares, each_text, label_indices
-from jaxst.runs.saved_model import Spec, read_spec
+from jaxst.runs import heads, pretraining
+from jaxst.runs.inputs import Inputs, choose_classes, class_shares, label_indices
+from jaxst.runs.saved_model import Spec, earlier_task
 from jaxst.runs.teaching import make_teacher
 from jaxst.training.mesh import make_mesh, shard_state
 from jaxst.training.model import Model
@@ -50,7 +52,7 @@ class Setup:
     @property
     def continues(self) -> bool:
         """Whether the starting model is an earlier run's."""
-        return read_spec(self.pretrained.folder) is not None
+        return earlier_task(self.pretrained.folder) is not None
 
     @property
     def notes(self) -> list[str]:
@@ -105,6 +107,9 @@ def settle_task(config: Config, method: Method, inputs: Inputs) -> Config:
             "--method auto."
         )
     class_shares(config.class_prior, list(classes))
+    if isinstance(method, Suppositions):
+        pretraining.check(config, list(classes), inputs.is_pair)
+        return dataclasses.replace(config, classes=classes, model=config.model or ENTAILMENT_MODEL)
     has_labels = method.uses_labels and inputs.labeled is not None
     model = config.model or heads.default_model(config, has_labels or _has_teacher(method, inputs))
     return dataclasses.replace(config, classes=classes, model=model)
@@ -117,7 +122,7 @@ def _has_teacher(method: Method, inputs: Inputs) -> bool:
 
 def _classes_of(model: str | None) -> tuple[str, ...]:
     """The classes of an earlier run's model."""
-    saved = read_spec(Path(model).expanduser()) if model else None
+    saved = earlier_task(Path(model).expanduser()) if model else None
     return saved.classes if saved else ()
 
 
@@ -131,26 +136,33 @@ def prepare(config: Config, method: Method, inputs: Inputs, pretrained: Pretrain
     has_teacher = _has_teacher(method, inputs)
     key = derive_key(config.seed, "head")
     start = heads.fit_to_task(pretrained, config, is_pair, seen, key, has_teacher)
-    config = _resolved(config, method, start, 0 if labeled is None else len(labeled))
+    if isinstance(method, Suppositions):
+        start = start._replace(spec=start.spec.reading(pretraining.PLAIN))
 
     def corpus(texts: Any) -> Corpus:
         return tokenize(texts, pretrained.tokenizer, start.spec.wording)
 
     def source(rows: Any) -> Source | None:
         return (
-            None if rows is None else Source(corpus(each_text(rows)), label_indices(rows, classes))
+            None if rows is None else Source(corpus(rows.each_text()), label_indices(rows, classes))
         )
 
+    known: Source | None
+    if isinstance(method, Suppositions) and method.negated and labeled:
+        known = pretraining.both_forms(labeled, classes, pretrained.tokenizer, start.spec.wording)
+    else:
+        known = source(labeled)
+    config = _resolved(config, method, start, len(known.corpus) if known else 0)
     augmented = None
     if pool is not None:
-        texts = method.augment(each_text(pool), derive_key(config.seed, "augment"))
+        texts = method.augment(pool.each_text(), derive_key(config.seed, "augment"))
         augmented = None if texts is None else corpus(paraphrases.preferred(pool, texts))
         if augmented is not None and len(augmented) != len(pool):
             raise JaxstError(
                 f"{type(method).__name__}.augment gave {len(augmented)} texts. "
                 f"It must give one for each of the {len(pool)} pool rows."
             )
-    descriptions, linear_head = heads.describe(config.classes or {}), not start.spec.entailment
+    descriptions, linear_head = describe(config.classes or {}), not start.spec.entailment
     described = method.uses_descriptions and linear_head and not is_pair
     teacher = None
     if has_teacher and start.new_head and pool is not None:
@@ -158,8 +170,8 @@ def prepare(config: Config, method: Method, inputs: Inputs, pretrained: Pretrain
     job = Job(
         method=method,
         classes=len(classes),
-        labeled=source(labeled),
-        pool=None if pool is None else corpus(each_text(pool)),
+        labeled=known,
+        pool=None if pool is None else corpus(pool.each_text()),
         augmented=augmented,
         probe=start.new_head and config.finetune.head_init == "probe",
         seed=config.seed,
@@ -201,17 +213,18 @@ def _resolved(config: Config, method: Method, start: heads.Start, labeled: int) 
     architecture, wording = start.pretrained.architecture, start.spec.wording
     entailment = start.spec.entailment is not None
     usual = method.defaults
-    if read_spec(start.pretrained.folder):  # It may have trained on the rows that a fold holds out.
+    if earlier_task(start.pretrained.folder):  # It may have trained on a fold's held-out rows.
         usual = usual._replace(folds=1)
+    has_nli_head = entailment or (start.spec.is_pretraining and not start.new_head)
     ready = not start.new_head or architecture.pooler_activation is None
     return dataclasses.replace(
         config,
         revision=start.pretrained.revision,
         head="entailment" if entailment else "linear",
-        template=wording.template or config.template,
+        template=(entailment and wording.template) or config.template,
         data=dataclasses.replace(
             config.data, max_length=wording.max_length, truncation=wording.truncation
         ),
         finetune=config.finetune.for_task(labeled, ready, usual),
-        optimizer=config.optimizer.for_model(architecture, entailment, usual.rate_factor),
+        optimizer=config.optimizer.for_model(architecture, has_nli_head, usual.rate_factor),
     )

@@ -1,11 +1,13 @@
 """The teacher of a run without labels, bound to its checkpoint and the pool's texts."""
 
+import dataclasses
+
 import jax
 import numpy as np
 
 from jaxst.config import Config
 from jaxst.data.tables import Rows
-from jaxst.data.tokenizing import tokenize
+from jaxst.data.tokenizing import tokenize_each
 from jaxst.errors import JaxstError
 from jaxst.methods.teacher import Teacher
 from jaxst.models import Pretrained, load_pretrained
@@ -26,12 +28,14 @@ def make_teacher(config: Config, student: Pretrained, pool: Rows) -> Teacher:
         return Teacher(config.teacher, None, similar)
     pretrained = load_pretrained(config.teacher.model)
     spec = heads.teacher_spec(pretrained, config)
+    wording = spec.wording
+    by_class = [dataclasses.replace(wording, descriptions=(one,)) for one in wording.descriptions]
 
     def judge(
         like: Model, rows: np.ndarray, classes: np.ndarray, track: passes.Track
     ) -> np.ndarray:
-        texts = pool.take(rows).texts()
-        corpus = tokenize(texts, pretrained.tokenizer, spec.wording, classes.tolist())
+        asked = zip(pool.take(rows).each_text(), (by_class[c] for c in classes), strict=True)
+        corpus = tokenize_each(asked, pretrained.tokenizer)
         transformer = config.compute.transformer(pretrained.architecture, like.mesh)
         params = shard_state(like.mesh, pretrained.params)
         model = Model(params, {}, transformer, spec.entailment, like.mesh)

@@ -43,7 +43,7 @@ def world(shares=(1 / 3,) * 3, seed=0):
 
 def review(evidence, prior=None, **options):
     method, task = Auto(**options), Task(CLASSES, LABELED, POOL, prior)
-    return method.review(method.init(task, BLANK), task, 1, evidence, BLANK)[0]
+    return method.review(method.init(task, BLANK, None), task, 1, evidence, BLANK)[0]
 
 
 def test_the_pool_lifts_accuracy_from_the_labels_towards_the_best_possible():

@@ -200,6 +200,19 @@ def test_a_prior_far_from_the_models_view_is_questioned(task, capsys):
     assert "only if the prior is right" in capsys.readouterr().err
 
 
+def test_each_rounds_rows_can_be_written_under_their_numbers_in_the_file(task, finished, tmp_path):
+    assert not (finished[0] / "rounds").exists()
+    rows = task["rows"] | {"unlabeled": ["", *task["rows"]["unlabeled"]]}
+    train(task | {"rows": rows}, auto={"pool_rows": 80}, report={"rounds": True}, out=tmp_path)
+    [file] = (tmp_path / "rounds").iterdir()
+    audited = [row for row in table(tmp_path / "audit.csv") if row["round"]]
+    assert [(row["row"], row["pseudo_label"]) for row in table(file)] == [
+        (row["row"], row["trained_as"]) for row in audited
+    ]
+    weights = ([float(row["weight"]) for row in rows] for rows in (table(file), audited))
+    np.testing.assert_allclose(*weights, atol=1e-4)
+
+
 def test_the_audit_can_be_left_out(task, tmp_path):
     train(task, auto={"rounds": 0}, report={"audit": False}, out=tmp_path)
     assert {file.name for file in tmp_path.glob("*.csv")} == {"suspect_labels.csv"}

@@ -8,7 +8,7 @@ import pytest
 import jaxst
 from jaxst import JaxstError, config
 from jaxst.data import tables
-from jaxst.data.tokenizing import tokenize
+from jaxst.data.tokenizing import tokenize_each
 from jaxst.methods import teacher
 from jaxst.methods.budget import affordable
 from jaxst.methods.job import derive_key
@@ -33,11 +33,12 @@ def judged(monkeypatch):
     """The (text, class) pairs that the entailment model is asked about."""
     pairs = []
 
-    def spy(texts, tokenizer, wording, classes):
-        pairs.extend(zip(texts, classes, strict=True))
-        return tokenize(texts, tokenizer, wording, classes)
+    def spy(worded, tokenizer):
+        worded, descriptions = list(worded), [(text,) for text in DESCRIBED.values()]
+        pairs.extend((text, descriptions.index(one.descriptions)) for text, one in worded)
+        return tokenize_each(worded, tokenizer)
 
-    monkeypatch.setattr(teaching, "tokenize", spy)
+    monkeypatch.setattr(teaching, "tokenize_each", spy)
     return pairs
 
 

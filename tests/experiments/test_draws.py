@@ -34,7 +34,7 @@ def test_an_experiment_draws_what_the_script_writes(tmp_path, pytestconfig, colu
 
     files = {name: str(tmp_path / f"{name}.jsonl") for name in ("train", "test")}
     data = read_task(Task(**files, per_class=2, pool=40, test_rows=6), ReadOptions(), print)
-    labeled, pool = data.split(3, pool_labels=False)
+    labeled, pool, _ = data.split(3, pool_labels=False)
     assert labeled.table.to_pylist() == written("labeled")
     assert pool.table.to_pylist() == written("unlabeled")
     assert data.tests["test"].table.to_pylist() == written("test")

@@ -7,6 +7,7 @@ import io
 import json
 import shutil
 import statistics
+import sys
 
 import filelock
 import pytest
@@ -15,6 +16,7 @@ import yaml
 import jaxst
 from jaxst import api, cli, config
 from jaxst.experiments.design import read_design
+from jaxst.experiments.task_data import read_task
 from jaxst.training.step import train_step
 from tests import toy
 
@@ -114,6 +116,29 @@ def test_only_the_models_asked_for_are_kept_and_they_score_as_reported(first, de
     assert reported["tests"]["dev"]["rows"] == 20
     hard = design["tasks"]["toy"]["test"]["hard_set"]
     assert reported["tests"]["hard_set"] == jaxst.load(run).evaluate(hard)
+
+
+def test_pseudo_labels_are_checked_against_the_pools_own(first, design):
+    task = read_design(first[0] / "design.yaml")
+    data = read_task(task.tasks["toy"], task.read_options("toy"), print)
+    truth = dict(zip(data.train.texts(), data.train.labels(), strict=True))
+    pool = data.split(1, pool_labels=False).pool.texts()
+    teacher = jaxst.load(first[0] / "out/cells/toy/zero-shot/seed-1/run")
+    wrong = [truth[text] != label for text, label in zip(pool, teacher.predict(pool), strict=True)]
+    rounds = [row for row in table(first[0], "rounds.csv") if row["seed"] == "1"]
+    assert [(row["method"], row["round"]) for row in rounds] == [("twice", "1"), ("twice", "2")]
+    assert 0 < float(rounds[0]["error"]) == statistics.mean(wrong) < 1
+
+
+@pytest.mark.usefixtures("no_models")
+def test_plots_are_drawn_on_request_from_the_finished_cells(copy, design, monkeypatch):
+    assert not (copy / "out/plots").exists()
+    assert command(copy, design, "--plots")[0] == 0
+    drawn = {file.stem: file.read_text("utf-8") for file in (copy / "out/plots").glob("*.svg")}
+    assert drawn.keys() == {"spread", "pseudo_label_accuracy", "errors_by_round"}
+    assert "toy/hard_set" in drawn["spread"]
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    assert "pip install matplotlib" in command(copy, design, "--plots")[2]
 
 
 def test_the_tables_agree_with_the_runs(first):
@@ -248,10 +273,12 @@ def test_missing_keys_and_bad_flags_are_explained(tmp_path, design):
     assert "0/2 and 1/2" in command(tmp_path, design, "--worker", "2/2")[2]
 
 
-def test_the_papers_configs_are_valid(pytestconfig):
-    files = sorted((pytestconfig.rootpath / "configs" / "papers").glob("*.yaml"))
-    docs = (pytestconfig.rootpath / "docs" / "experiments.md").read_text("utf-8")
-    assert files
-    for file in files:
-        assert len(read_design(file).tasks) > 1
-        assert file.name in docs
+def test_the_papers_configs_are_valid_and_documented(pytestconfig):
+    configs = pytestconfig.rootpath / "configs"
+    designs = [*configs.glob("papers/*.yaml"), *configs.glob("small/*.yaml")]
+    teachers = [*configs.glob("papers/pretraining/*.yaml")]
+    docs = (pytestconfig.rootpath / "docs" / "papers.md").read_text("utf-8")
+    models = {(read_design(file).settings or {}).get("model") for file in designs}
+    assert {config.parse(file).out + "/model" for file in teachers} < models
+    assert teachers
+    assert [file.name for file in designs + teachers if file.name not in docs] == []

@@ -21,7 +21,7 @@ MEASURES = {
 
 
 def planned(method, round=1, **measures):
-    return method.plan(method.init(TASK, {}), TASK, round, MEASURES | measures, KEY)
+    return method.plan(method.init(TASK, {}, KEY), TASK, round, MEASURES | measures, KEY)
 
 
 def test_bald_tells_disagreement_from_mere_doubt():
@@ -42,11 +42,12 @@ def test_each_class_gives_as_many_rows_and_mostly_certain_ones(kind):
 
 def test_a_round_looks_at_a_fresh_sample_of_a_large_pool():
     method = Ust(c=1, passes=3, rounds=2, epochs=4, steps=6)
-    first = method.survey(method.init(TASK, {}), 1)
+    first = method.survey(method.init(TASK, {}, KEY), 1)
     state, plan = planned(method)
     second = method.survey(state, 2)
     assert (first.rows.sum(), second.rows.sum(), first.dropout_passes) == (80, 80, 3)
     assert np.any(first.rows != second.rows)
+    assert np.any(first.rows != method.init(TASK, {}, jax.random.key(99)).candidates)
     assert np.all(np.array(first.rows)[plan.chosen])
     assert (plan.chosen.sum(), plan.epochs, plan.steps) == (20, 4, 6)
     assert (method.survey(state, 3), planned(method, round=3)[1]) == (None, None)

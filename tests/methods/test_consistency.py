@@ -11,7 +11,7 @@ from tests.methods.fakes import COPIES, DRAWN, LABELED, LABELS, kl, probs
 KEY, MODEL = jax.random.key(0), fakes.bag()
 FITS = probs(MODEL, LABELED)[range(3), LABELS]
 SIZES = {"batch_size": 4, "labeled_batch_size": 3}
-TEACHER = MeanTeacher().init(None, fakes.bag(seed=1).params)
+TEACHER = MeanTeacher().init(None, fakes.bag(seed=1).params, None)
 _loss = jax.jit(lambda method, *args: method.loss(*args), static_argnums=0)
 
 
@@ -33,7 +33,7 @@ def test_there_is_one_round_over_the_whole_pool():
 
 def test_the_teacher_is_a_mean_of_the_students_and_then_a_moving_one():
     method = MeanTeacher(decay=0.75)
-    state, teachers = method.init(None, np.float32(0)), []
+    state, teachers = method.init(None, np.float32(0), None), []
     for student in np.float32([2, 4, 6, 11]):
         state = method.after_step(state, student)
         teachers.append(float(method.final_params(state, student)))

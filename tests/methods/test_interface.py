@@ -30,7 +30,7 @@ class Everything(Method):
     def augment(self, texts, key):
         return (f"{text} w1 w2" for text in texts)
 
-    def init(self, task, params):
+    def init(self, task, params, key):
         return {"teacher": params}
 
     def survey(self, state, round):

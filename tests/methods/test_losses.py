@@ -72,7 +72,7 @@ def test_the_confidence_penalty_is_mrkld(kind):
 
 
 def test_squared_gnc_trains_on_the_squared_residual():
-    state = Gnc().init(Task(2, 0, 2), {})
+    state = Gnc().init(Task(2, 0, 2), {}, None)
     state = state._replace(schedule=state.schedule._replace(eps=0.1))
     loss, _ = loss_of(Gnc(squared=True), state)
     assert loss == pytest.approx(np.mean(WEIGHTS * (LOSSES - 0.1) ** 2), abs=1e-6)

@@ -17,7 +17,7 @@ GUESSES = {"label": np.array([0, 1, 1, 0]), "confidence": np.array([0.9, 0.6, 0.
 
 def gnc_plans(method):
     task = Task(2, 0, 4)
-    state = method.init(task, {})
+    state = method.init(task, {}, KEY)
     for round in itertools.count(1):
         # The model changes its mind after round 1, and the pseudo-labels must not follow.
         measures = GUESSES | {"loss": LOSSES} | ({"label": np.ones(4, int)} if round > 1 else {})
@@ -80,7 +80,7 @@ def test_nest_scores_a_row_against_its_nearest_labeled_rows(options, expected):
 
 def test_nest_averages_scores_over_rounds_and_never_draws_the_worst_row():
     method, task = Nest(c=5), Task(2, 1, 3)
-    state = method.init(task, {})
+    state = method.init(task, {}, KEY)
     for round, divergence in enumerate([[3.442, 1.9125, 0.9], [2.5, 1.6, 0.7]], 1):
         measures = {"divergence": np.array(divergence), "label": np.zeros(3, int)}
         state, plan = method.plan(state, task, round, measures, KEY)
@@ -93,6 +93,6 @@ def test_nest_averages_scores_over_rounds_and_never_draws_the_worst_row():
 def test_nest_draws_c_rows_a_label_and_favours_low_scores():
     measures = {"divergence": np.linspace(0, 1, 2000), "label": np.zeros(2000, int)}
     task = Task(2, 100, 2000)
-    _, plan = Nest(c=3).plan(Nest().init(task, {}), task, 1, measures, KEY)
+    _, plan = Nest(c=3).plan(Nest().init(task, {}, KEY), task, 1, measures, KEY)
     assert plan.chosen.sum() == 300
     assert measures["divergence"][np.asarray(plan.chosen)].mean() < 0.4

@@ -11,6 +11,8 @@ from jaxst.runs.saved_model import read_spec
 
 pytestmark = pytest.mark.torch
 
+PAIRS = [("rain", "snow", "entailment"), ("golf", "plum", "contradiction")]
+
 
 @pytest.mark.parametrize(
     ("kind", "settings"),
@@ -18,6 +20,8 @@ pytestmark = pytest.mark.torch
         ("sentence", {"head": "linear"}),
         ("bert", {"head": "linear"}),
         ("deberta-nli", {}),
+        ("sentence", {"method": "suppositions", "labeled": PAIRS}),
+        ("bert-nli", {"method": "suppositions", "labeled": PAIRS}),
         ("roberta-nli", {"template": "sst2", "labeled": None, "method": "zero-shot"}),
         ("bert-nli", {"template": "rte", "labeled": None, "method": "zero-shot"}),
     ],

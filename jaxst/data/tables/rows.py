@@ -62,6 +62,11 @@ class Rows:
         columns = [window[name].to_pylist() for name in self.text_columns]
         return list(zip(*columns, strict=True)) if self.is_pair else columns[0]
 
+    def each_text(self) -> Iterator[str | tuple[str, str]]:
+        """`texts`, with only a batch of them in memory at a time."""
+        for start in range(0, len(self), _BATCH_ROWS):
+            yield from self.texts(start, start + _BATCH_ROWS)
+
     def labels(self) -> list[str | None]:
         return self.table["label"].to_pylist()
 

@@ -67,7 +67,7 @@ class Auto(Reviewing):
         labeled = {"labeled": self.labeled_batch_size} if task.labeled else {}
         return {"drawn": self.batch_size, **labeled}
 
-    def init(self, task: Task, params: Params) -> AutoState:
+    def init(self, task: Task, params: Params, key: jax.Array) -> AutoState:
         return AutoState.blank(task, params)
 
     def survey(self, state: AutoState, round: int) -> Survey:

@@ -100,13 +100,14 @@ class Reviewing(Method):
             task = task._replace(prior=tuple(to_host(state.prior).tolist()))
         latest, _ = self._labeler(task, evidence, state.accuracy, is_taught=True).pool()
         # A new head may mend what the round did to the old one, and then nothing is lost.
-        before, after = to_host(state.labels), latest.argmax(axis=1)
+        earlier = to_host(state.targets)
+        before, after = earlier.argmax(axis=1), latest.argmax(axis=1)
         alarm = guard.check_round(before, after, task.classes)
         if (folds := evidence.folds) and (anchors := evidence.anchors):
             truth, logits = anchors.labels[folds.held_out], anchors.logits[folds.held_out]
             if guard.is_worse(_hits(folds.held_out_logits, truth), _hits(logits, truth)):
                 alarm = Alarm.FORGOT_LABELS
-        targets = np.asarray(kernels.score_ema(to_host(state.targets), latest, self.m))
+        targets = np.asarray(kernels.score_ema(earlier, latest, self.m))
         return state._replace(agreement=np.float32(np.mean(before == after))), targets, alarm
 
     def _labeler(self, task: Task, evidence: Evidence, accuracy: Any, is_taught: bool) -> Labeler:

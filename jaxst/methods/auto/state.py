@@ -17,7 +17,7 @@ class AutoState(NamedTuple):
 
     Attributes:
       kept, pool: the last parameters that the guard passed, and their outputs for the pool.
-      targets, labels, confidence: the pool's probabilities, and their top class and value.
+      targets: the pool's probabilities.
       held_out: as in `Findings`.
       start_accuracy, accuracy: on held-out rows, from the labels alone and with the pool.
       reviews: how many labelings the guard has passed.
@@ -27,8 +27,6 @@ class AutoState(NamedTuple):
     kept: Params
     pool: Outputs
     targets: Any
-    labels: Any
-    confidence: Any
     held_out: Any
     prior: Any
     start_accuracy: Any = UNKNOWN
@@ -47,20 +45,20 @@ class AutoState(NamedTuple):
             kept=params,
             pool=Outputs(zeros((task.pool, task.classes)), zeros((task.pool, width))),
             targets=zeros((task.pool, task.classes)),
-            labels=np.zeros(task.pool, np.int32),
-            confidence=zeros(task.pool),
             held_out=zeros((2, task.labeled, task.classes)),
             prior=zeros(task.classes),
         )
 
+    @property
+    def labels(self) -> Any:
+        return self.targets.argmax(axis=1)
+
+    @property
+    def confidence(self) -> Any:
+        return self.targets.max(axis=1)
+
     def believing(self, targets: np.ndarray, round: int, changed: bool) -> "AutoState":
-        return self._replace(
-            targets=targets,
-            labels=targets.argmax(axis=1),
-            confidence=targets.max(axis=1),
-            reviews=np.int32(round),
-            changed=np.bool_(changed),
-        )
+        return self._replace(targets=targets, reviews=np.int32(round), changed=np.bool_(changed))
 
     def findings(self) -> Findings:
         figures = {

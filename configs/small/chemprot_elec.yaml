@@ -1,0 +1,22 @@
+# NeST and plain self-training on ChemProt and on a stand-in for Elec, with MiniLM.
+#   jaxst experiment configs/small/chemprot_elec.yaml --out runs/chemprot_elec --plots
+seeds: 3
+baseline: supervised
+
+settings:
+  st: {rounds: 3, epochs: 1, threshold: 0.9, batch_size: 32}  # As many rounds as NeST.
+
+methods: [supervised, st, nest]
+
+tasks:
+  chemprot:
+    train: data/chemprot/train.jsonl
+    test: data/chemprot/test.jsonl
+    metric: macro_f1
+    per_class: 30
+    pool: 2000
+    settings: {nest.c: 3}  # With 10, it would draw the whole pool.
+  elec-standin:
+    train: data/elec_standin/train.jsonl
+    test: data/elec_standin/test.jsonl
+    per_class: 30

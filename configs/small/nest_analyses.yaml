@@ -1,0 +1,25 @@
+# NeST's sweeps and ablations on AG News, with BERT-tiny.
+#   jaxst experiment configs/small/nest_analyses.yaml --out runs/nest_analyses --plots
+seeds: 3
+baseline: supervised
+
+settings:
+  model: google/bert_uncased_L-2_H-128_A-2
+  st: {rounds: 3, epochs: 1, threshold: 0.9, batch_size: 32}  # As many rounds as NeST.
+
+methods:
+  supervised:
+  st:
+  nest:
+  nest-no-dl: {method: nest, nest.beta: 0}
+  nest-no-ema: {method: nest, nest.m: 1}
+  nest-k: {method: nest, sweep: {nest.k: [1, 5, 10, 20]}}
+  nest-c: {method: nest, sweep: {nest.c: [3, 10, 20]}}
+
+tasks:
+  agnews:
+    train: data/agnews/train.jsonl
+    test: data/agnews/test.jsonl
+    per_class: 30
+    pool: 4000
+    test_rows: 2000

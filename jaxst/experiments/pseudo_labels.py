@@ -1,0 +1,79 @@
+"""A finished run's pseudo-labels, checked against the pool's labels, which it never saw."""
+
+import csv
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from jaxst.data.tables import formulas, label_key
+from jaxst.report.rounds import round_file
+
+# Pools are in random order, so their first rows are a fair sample for a scatter plot.
+_WEIGHTS_KEPT = 132
+
+
+class Choice(NamedTuple):
+    """A row that a round chose. `right` is None if the pool has no label for it."""
+
+    row: int
+    label: str
+    weight: float
+    confidence: float | None
+    right: bool | None
+
+
+def check_run(run: Path, rounds: Iterable[int], truth: Sequence[str | None]) -> dict[str, Any]:
+    """The `rounds` and `weights` of a cell's result."""
+    chosen = {round: _read(run / round_file(round), truth) for round in rounds}
+    return {
+        "rounds": [{"round": round, **errors(rows)} for round, rows in chosen.items()],
+        "weights": first_weights(chosen),
+    }
+
+
+def errors(chosen: Sequence[Choice]) -> dict[str, Any]:
+    """The share of the rows whose pseudo-label is wrong, and their share of the weight."""
+    known = [choice for choice in chosen if choice.right is not None]
+    wrong = [choice for choice in known if not choice.right]
+    weight = sum(choice.weight for choice in known)
+    return {
+        "chosen": len(chosen),
+        "error": len(wrong) / len(known) if known else None,
+        "weighted_error": sum(choice.weight for choice in wrong) / weight if weight else None,
+    }
+
+
+def first_weights(chosen: dict[int, list[Choice]]) -> list[dict[str, Any]]:
+    """Rows of the first round whose weights are not all 1, with their confidence when first chosen.
+
+    For GNC, those are the weights after the first episode, and the teacher's confidence.
+    """
+    confidence: dict[int, float | None] = {}
+    for round, rows in chosen.items():
+        confidence = {choice.row: choice.confidence for choice in rows} | confidence
+        if any(choice.weight != 1 for choice in rows):
+            counts = Counter(choice.label for choice in rows)
+            return [
+                {
+                    "round": round,
+                    "weight": choice.weight,
+                    "confidence": confidence[choice.row],
+                    "class_share": counts[choice.label] / len(rows),
+                    "right": choice.right,
+                }
+                for choice in rows[:_WEIGHTS_KEPT]
+            ]
+    return []
+
+
+def _read(file: Path, truth: Sequence[str | None]) -> list[Choice]:
+    def choice(line: dict[str, str]) -> Choice:
+        row, label = int(line["row"]), formulas.restored(line["pseudo_label"])
+        true = truth[row - 1]
+        confidence = float(line["confidence"]) if line["confidence"] else None
+        right = None if true is None else label_key(true) == label_key(label)
+        return Choice(row, label, float(line["weight"]), confidence, right)
+
+    with file.open(encoding="utf-8", newline="") as opened:
+        return list(map(choice, csv.DictReader(opened)))

@@ -1,0 +1,57 @@
+"""NLI pairs as suppositions: the rows and the wording of the method `suppositions`."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+from tokenizers import Tokenizer
+
+from jaxst.config import Config
+from jaxst.data.batches import Source
+from jaxst.data.tables import Rows
+from jaxst.data.templates import Template
+from jaxst.data.tokenizing import Wording, tokenize_each
+from jaxst.errors import JaxstError
+from jaxst.runs import heads
+from jaxst.runs.inputs import label_indices
+
+PLAIN = Template(
+    premise="{text_a}",
+    hypothesis="{text_b}",
+    supposition="{text_b} is entailed by {text_a}",
+    form="supposition",
+)
+_NEGATED = dataclasses.replace(PLAIN, supposition="{text_b} is not true when {text_a} is true")
+
+
+def check(config: Config, classes: Sequence[str], is_pair: bool) -> None:
+    if not is_pair:
+        raise JaxstError(
+            "The method suppositions needs pairs of a premise and a hypothesis. Give rows such as "
+            "MNLI's, or name the two with --text-column and --pair-column."
+        )
+    if heads.truth_values(classes) is None:
+        raise JaxstError(
+            "The method suppositions needs the classes entailment and contradiction, but they are "
+            f"{', '.join(classes[:5])}. Write those names in the label column."
+        )
+    if heads.asks_entailment(config):
+        raise JaxstError(
+            "The method suppositions has its own wording, and trains every output of the head. "
+            "Remove template, head and nli_labels, and set them when you use the saved model."
+        )
+    if (config.finetune.folds or 1) > 1:
+        raise JaxstError(
+            "A fold would hold out one form of a pair and train on the other. Remove "
+            "finetune.folds, and pass rows to score with --test."
+        )
+
+
+def both_forms(rows: Rows, classes: Sequence[str], tokenizer: Tokenizer, plain: Wording) -> Source:
+    """Each pair as it is, and then negated."""
+    forms = plain, dataclasses.replace(plain, template=_NEGATED)
+    corpus = tokenize_each(((pair, form) for pair in rows.each_text() for form in forms), tokenizer)
+    labels, opposite = label_indices(rows, classes), np.arange(len(classes), dtype=np.int32)
+    swapped = list(heads.truth_values(classes) or ())
+    opposite[swapped] = swapped[::-1]
+    return Source(corpus, np.stack([labels, opposite[labels]], axis=1).ravel())
