@@ -1,0 +1,60 @@
+"""What earlier releases stored still opens whole."""
+
+import csv
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import jaxst
+from jaxst import cli
+from jaxst.experiments import folder as experiments
+from jaxst.runs import folder as runs
+from jaxst.runs import saved_model
+from jaxst.training import checkpoints
+from tests import toy
+from tests.stored.make import NLI, PROBES
+
+NEWEST = max(module.FORMAT for module in (experiments, runs, saved_model, checkpoints))
+
+
+@pytest.fixture(params=range(1, NEWEST + 1), autouse=True)
+def _unpacked(request, tmp_path, monkeypatch):
+    shutil.unpack_archive(Path(__file__).with_name(f"format-{request.param}.tar.xz"), tmp_path)
+    monkeypatch.chdir(tmp_path)
+
+
+def expected(name):
+    return json.loads(Path("expected.json").read_text())[name]
+
+
+@pytest.mark.parametrize("name", ["finished", "entailment", "pretrained"])
+def test_a_model_predicts_as_it_did(name):
+    texts = [row[:2] for row in NLI] if name == "pretrained" else PROBES
+    np.testing.assert_allclose(jaxst.load(name).predict_proba(texts), expected(name), atol=1e-4)
+
+
+def test_a_finished_run_is_recognised_and_left_alone():
+    before = toy.snapshot("finished")
+    for config in ("config.yaml", "finished/config.yaml"):
+        assert jaxst.train(config, out="finished").metrics["method"] == "auto"
+    assert toy.snapshot("finished") == before
+
+
+def test_an_interrupted_run_ends_where_the_whole_one_did():
+    run = jaxst.train("config.yaml", out="interrupted")
+    assert run.metrics["resumed_from_step"] == run.metrics["rounds"][0]["steps"] + 1
+    np.testing.assert_allclose(run.model.predict_proba(PROBES), expected("finished"), atol=0.02)
+
+
+def test_an_experiments_cells_give_the_same_figures():
+    def read(name):
+        return list(csv.DictReader(Path("experiment", name).read_text().splitlines()))
+
+    stored = {name: read(name) for name in ("runs.csv", "rounds.csv", "weights.csv")}
+    assert cli.main(["experiment", "design.yaml", "--out", "experiment", "--tables-only"]) == 0
+    for name, rows in stored.items():
+        assert rows
+        assert all(old.items() <= new.items() for old, new in zip(rows, read(name), strict=True))
