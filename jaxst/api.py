@@ -118,9 +118,7 @@ def _run(
         monitor.say(note)
 
     method = method or configs.build_method(config)
-    if config.method not in configs.METHODS:  # With its defaults, so that dropping one shows.
-        config = dataclasses.replace(config, method_options=configs.as_dict(method))
-    config = settle_task(config, method, inputs)
+    config = settle_task(configs.with_options_of(method, config), method, inputs)
     digests = {role: rows.digest() for role, rows in inputs.parts.items()}
 
     revision, pretrained = config.revision, None

@@ -105,6 +105,7 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     flag(experiment, "worker", default="0/1", metavar="I/N", help="run share I of N, from 0")
     flag(experiment, "keep_models", action="store_true", help="do not delete each scored model")
     flag(experiment, "plots", action="store_true", help="draw plots too; needs matplotlib")
+    flag(experiment, "tables_only", action="store_true", help="check and write, but run no cell")
     flag(demo, "out", metavar="DIR", help="keep the run in this folder")
     flag(plan, "topology", required=True, metavar="SLICE", help="such as v5e:4x4 or v4:2x2x4")
     flag(plan, "allow_network", action="store_true", help="do not isolate the TPU compiler")
@@ -200,14 +201,17 @@ def _train(args: argparse.Namespace) -> None:
 def _experiment(args: argparse.Namespace) -> None:
     """Compare methods over tasks and seeds, and write the tables."""
     from jaxst.experiments.cells import parse_worker
-    from jaxst.experiments.running import run_experiment
+    from jaxst.experiments.running import Flags, run_experiment
 
-    worker = parse_worker(args.worker)
-    tables = run_experiment(
-        args.config, args.out, worker, args.keep_models, args.plots, lambda note: _tell([note])
-    )
+    flags = Flags(parse_worker(args.worker), args.keep_models, args.plots, args.tables_only)
+    tables, failures = run_experiment(args.config, args.out, flags, lambda note: _tell([note]))
     encoding = sys.stdout.encoding or "utf-8"
     print(tables.encode(encoding, "replace").decode(encoding), end="")
+    if failures:
+        raise JaxstError(
+            f"{len(failures)} of the cells did not finish; the others are in the tables. "
+            f"The first was {failures[0]}"
+        )
 
 
 def _plan(args: argparse.Namespace) -> None:

@@ -63,6 +63,10 @@ class DataConfig(ReadOptions):
     max_unlabeled: Count | None = None
     paraphrase_column: str | None = None
 
+    @property
+    def reserved(self) -> str | None:
+        return self.paraphrase_column
+
 
 @options
 class LogConfig:
@@ -201,6 +205,13 @@ def method_settings(method: Method) -> dict[str, Any]:
         if kind is built_in:
             return {"method": name} | ({SECTIONS[name]: as_dict(method)} if as_dict(method) else {})
     return {"method": f"{kind.__module__}:{kind.__name__}", "method_options": as_dict(method)}
+
+
+def with_options_of(method: Method, config: Config) -> Config:
+    """Spells out the defaults of the user's own method, so that dropping an option shows."""
+    if config.method in METHODS:
+        return config
+    return dataclasses.replace(config, method_options=as_dict(method))
 
 
 def build_method(config: Config) -> Method:

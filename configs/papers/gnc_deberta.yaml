@@ -19,11 +19,11 @@ settings:
 methods:
   zero-shot:
   st:
-  st-cr: {method: st, st.confidence_penalty: 0.1}
+  st-cr: {method: st, st.confidence_penalty: 0.1, baseline: gnc}
   st-cs: {method: st, st.drop_share: 0.2}
   gnc:
-  gnc-gm: {method: gnc, gnc.robust_cost: gm}
-  gnc-cs: {method: gnc, gnc.drop_share: 0.2}
+  gnc-gm: {method: gnc, gnc.robust_cost: gm, baseline: gnc}
+  gnc-cs: {method: gnc, gnc.drop_share: 0.2, baseline: st-cs}
 
 tasks:
   qnli-k12: &qnli

@@ -33,14 +33,14 @@ methods:
   supervised:
   mean-teacher:
   vat:
-  uda:
+  uda: {finetune.steps: 0}  # Its annealing is for a model that has not yet fitted the labels.
   mixtext:
   ust:
   cest:
   st:
   nest:
-  nest-no-dl: {method: nest, nest.beta: 0}
-  nest-no-ema: {method: nest, nest.m: 1}
+  nest-no-dl: {method: nest, nest.beta: 0, baseline: nest}
+  nest-no-ema: {method: nest, nest.m: 1, baseline: nest}
   nest-k: {method: nest, sweep: {nest.k: [1, 3, 5, 7, 10, 20]}}
   nest-c: {method: nest, sweep: {nest.c: [3, 5, 10, 20]}}
   all-labels: {method: supervised, pool_labels: true, finetune.steps: null}

@@ -34,7 +34,7 @@ methods:
   supervised:
   mean-teacher:
   vat:
-  uda:
+  uda: {finetune.steps: 0}  # Its annealing is for a model that has not yet fitted the labels.
   mixtext:
   ust:
   cest:

@@ -15,7 +15,8 @@ tasks:
     metric: macro_f1
     per_class: 30
     pool: 2000
-    settings: {nest.c: 3}  # With 10, it would draw the whole pool.
+    settings:
+      nest: {c: 3}  # With 10, it would draw the whole pool.
   elec-standin:
     train: data/elec_standin/train.jsonl
     test: data/elec_standin/test.jsonl

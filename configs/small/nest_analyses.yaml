@@ -10,9 +10,10 @@ settings:
 methods:
   supervised:
   st:
+  st-all: {method: st, st.threshold: 0}
   nest:
-  nest-no-dl: {method: nest, nest.beta: 0}
-  nest-no-ema: {method: nest, nest.m: 1}
+  nest-no-dl: {method: nest, nest.beta: 0, baseline: nest}
+  nest-no-ema: {method: nest, nest.m: 1, baseline: nest}
   nest-k: {method: nest, sweep: {nest.k: [1, 5, 10, 20]}}
   nest-c: {method: nest, sweep: {nest.c: [3, 10, 20]}}
 

@@ -6,25 +6,30 @@ baseline: st
 settings:
   model: cross-encoder/nli-deberta-v3-xsmall
   optimizer: {learning_rate: 1e-5, schedule: constant}
+  st: {lam: 0}  # With lam 0, labels serve only the fine-tuning that comes first.
+  gnc: {lam: 0}
 
 methods:
   zero-shot:
+  supervised:
   st:
   st-cr: {method: st, st.confidence_penalty: 0.1}
   st-cs: {method: st, st.drop_share: 0.2}
   gnc:
-  gnc-gm: {method: gnc, gnc.robust_cost: gm}
-  gnc-cs: {method: gnc, gnc.drop_share: 0.2}
-  roberta-zero-shot: {method: zero-shot, model: &roberta cross-encoder/nli-MiniLM2-L6-H768}
-  roberta-st: {method: st, model: *roberta}
-  roberta-gnc: {method: gnc, model: *roberta}
+  gnc-gm: {method: gnc, gnc.robust_cost: gm, baseline: gnc}
+  gnc-cs: {method: gnc, gnc.drop_share: 0.2, baseline: st-cs}
 
 tasks:
-  sst2:
+  deberta: &sst2
     train: data/sst2/train.jsonl
     test:
       glue: data/sst2/dev.jsonl
       adv: data/advglue_sst2/dev.jsonl
     pool: 132
-    test_rows: 1000
+    methods: [zero-shot, st, st-cr, st-cs, gnc, gnc-gm, gnc-cs]
     settings: {template: sst2}
+  few-shot: {<<: *sst2, per_class: 6, methods: [supervised, st, gnc]}
+  roberta:
+    <<: *sst2
+    methods: [zero-shot, st, gnc]
+    settings: {template: sst2, model: cross-encoder/nli-MiniLM2-L6-H768}

@@ -1,4 +1,4 @@
-# Teachers without self-training, on the sets of glue.yaml. docs/papers.md makes `pretrained`.
+# Teachers without self-training, on the sets of glue.yaml. Run pretraining/xsmall.yaml first.
 #   jaxst experiment configs/small/teachers.yaml --out runs/teachers
 seeds: 1
 

@@ -13,8 +13,8 @@ from jaxst.data.tables.rows import spool
 from jaxst.data.templates import Text
 from jaxst.errors import JaxstError, suggest
 
-_NAME = "paraphrase"
-_SCHEMA = pa.schema({_NAME: pa.string()})
+COLUMN = "paraphrase"
+_SCHEMA = pa.schema({COLUMN: pa.string()})
 
 
 def attached(rows: Rows, source: Any, options: ReadOptions, column: str) -> Rows:
@@ -39,11 +39,11 @@ def attached(rows: Rows, source: Any, options: ReadOptions, column: str) -> Rows
             f"{rows.name} gave other rows when it was read again for its paraphrases. "
             "Save it to a file first."
         )
-    return _with_column(rows, table[_NAME])
+    return _with_column(rows, table[COLUMN])
 
 
 def detached(rows: Rows) -> Rows:
-    return dataclasses.replace(rows, table=rows.table.drop_columns([_NAME] * _has_column(rows)))
+    return dataclasses.replace(rows, table=rows.table.drop_columns([COLUMN] * _has_column(rows)))
 
 
 def blank_if_missing(rows: Rows) -> Rows:
@@ -51,7 +51,7 @@ def blank_if_missing(rows: Rows) -> Rows:
 
 
 def count_blanks(rows: Rows) -> int:
-    return rows.table[_NAME].null_count if _has_column(rows) else 0
+    return rows.table[COLUMN].null_count if _has_column(rows) else 0
 
 
 def preferred(rows: Rows, fallbacks: Iterable[Text]) -> Iterator[Text]:
@@ -60,17 +60,17 @@ def preferred(rows: Rows, fallbacks: Iterable[Text]) -> Iterator[Text]:
     def given() -> Iterator[Text | None]:
         for batch in rows.batches() if _has_column(rows) else ():
             for row in batch.to_pylist():
-                yield (row[_NAME], row["text_b"]) if row[_NAME] and rows.is_pair else row[_NAME]
+                yield (row[COLUMN], row["text_b"]) if row[COLUMN] and rows.is_pair else row[COLUMN]
 
     endless = itertools.chain(given(), itertools.repeat(None))
     return (own or fallback for fallback, own in zip(fallbacks, endless, strict=False))
 
 
 def _has_column(rows: Rows) -> bool:
-    return _NAME in rows.table.column_names
+    return COLUMN in rows.table.column_names
 
 
 def _with_column(rows: Rows, values: Any) -> Rows:
     """The label stays last, where the tables expect it."""
-    table = rows.table.add_column(len(rows.text_columns), _NAME, values)
+    table = rows.table.add_column(len(rows.text_columns), COLUMN, values)
     return dataclasses.replace(rows, table=table)

@@ -2,14 +2,15 @@
 
 import collections
 import math
-import re
 from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
+import regex
 
 from jaxst.data.templates import Text
 
-_WORD = re.compile(r"\w+")
+# Unlike `re`, `regex` keeps combining marks, such as Hindi's vowels, in their word.
+_WORD = regex.compile(r"\w+(?:['\u2019]\w+)*")
 
 
 def replace_words(texts: Iterable[Text], rate: float, rng: np.random.Generator) -> Iterator[Text]:
@@ -35,7 +36,7 @@ def replace_words(texts: Iterable[Text], rate: float, rng: np.random.Generator) 
         goes = rng.random(len(words)) < chances
         swaps = zip(goes, np.searchsorted(bounds, rng.random(len(words))), strict=True)
 
-        def swap(match: re.Match[str]) -> str:
+        def swap(match: regex.Match[str]) -> str:
             replaced, newcomer = next(swaps)
             return vocabulary[newcomer] if replaced else match[0]
 

@@ -1,18 +1,24 @@
 """An experiment's cells, one for each task, method and seed, checked before any model loads."""
 
 import dataclasses
+import functools
+import hashlib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from jaxst import config as configs
+from jaxst.data import paraphrases
 from jaxst.data.templates import Template
 from jaxst.errors import JaxstError, located
 from jaxst.experiments.design import Design
 from jaxst.experiments.task_data import TaskData
-from jaxst.runs.identity import deciding
+from jaxst.runs.identity import deciding, is_local
 from jaxst.runs.inputs import Inputs, choose_classes, label_indices
 from jaxst.runs.setup import settle_task
+
+_DECIDING_FILES = {".safetensors", ".json", ".txt", ".model", ".py"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,19 +39,21 @@ class Cell:
 
 def task_cells(design: Design, task: str, data: TaskData) -> Iterator[Cell]:
     """The task's cells, by method and then by seed."""
-    scored = {"test rows": {name: rows.digest() for name, rows in data.tests.items()}}
+    scored = {"test_digest": {name: rows.digest() for name, rows in data.tests.items()}}
     drawn = {
-        "training rows": data.digest(),
+        "training_digest": data.digest(),
         "per_class": data.task.per_class,
         "pool": data.task.pool,
     }
     # Every seed draws the same classes and as many rows, so one stands for all in the checks.
-    kinds = {variant.pool_labels for variant in design.methods.values()}
+    variants = {name: design.methods[name] for name in design.methods_of(task)}
+    kinds = {variant.pool_labels for variant in variants.values()}
     splits = {kind: data.split(design.seeds[0], kind) for kind in kinds}
-    for name, variant in design.methods.items():
+    for name, variant in variants.items():
         with located(f"{task}/{name}"):
             asked = design.config(task, name)
             method = configs.build_method(asked)
+            asked = configs.with_options_of(method, asked)
             labeled, pool, _ = splits[variant.pool_labels]
             if method.needs_labels and labeled is None:
                 raise JaxstError(
@@ -57,6 +65,7 @@ def task_cells(design: Design, task: str, data: TaskData) -> Iterator[Cell]:
             _check_fit(config, data)
         trains = method.uses_pool or (method.uses_labels and labeled is not None)
         settings = {key: value for key, value in deciding(config).items() if key != "seed"}
+        settings |= _local_files(config)
         for seed in design.seeds:
             training = drawn | {"pool_labels": variant.pool_labels, "seed": seed} if trains else {}
             seeded = dataclasses.replace(config, seed=seed)
@@ -88,9 +97,32 @@ def _for_drawn_rows(config: configs.Config, data: TaskData) -> configs.Config:
         max_length=config.data.max_length,
         truncation=config.data.truncation,
         max_unlabeled=config.data.max_unlabeled,
+        paraphrase_column=config.data.paraphrase_column and paraphrases.COLUMN,
     )
     report = configs.ReportConfig(audit=False, rounds=True)  # What the tables read, and no more.
     return dataclasses.replace(config, classes=classes, data=reading, report=report)
+
+
+def _local_files(config: configs.Config) -> dict[str, str]:
+    """Hashes of a model's folder and a method's file, which may change under the same name."""
+    found = {}
+    if is_local(config):
+        found["model_digest"] = _digest(Path(str(config.model)).expanduser().glob("**/*"))
+    if config.method not in configs.METHODS:
+        found["method_digest"] = _digest([Path(config.method.rpartition(":")[0])])
+    return found
+
+
+def _digest(paths: Iterable[Path]) -> str:
+    files = sorted(path for path in paths if path.suffix in _DECIDING_FILES and path.is_file())
+    digests = (_file_digest(file.absolute(), file.stat().st_mtime_ns) for file in files)
+    return hashlib.sha256(b"".join(digests)).hexdigest()
+
+
+@functools.cache
+def _file_digest(file: Path, modified: int) -> bytes:
+    with file.open("rb") as opened:
+        return hashlib.file_digest(opened, "sha256").digest()
 
 
 def _check_fit(config: configs.Config, data: TaskData) -> None:

@@ -18,7 +18,10 @@ Settings = dict[str, Any]
 
 # Names become folders, also where the file system ignores case.
 _NAME = re.compile(r"[a-z0-9][a-z0-9._+-]{0,99}")
+_OF_A_VARIANT: tuple[str, ...] = ("pool_labels", "baseline")
 _SET_BY_THE_EXPERIMENT = ("labeled", "unlabeled", "test", "out", "seed")
+# A round may be a single step, and a checkpoint after each would take longer than the training.
+_USUAL = {"checkpoint.every_round": False}
 _SWEEP = pydantic.TypeAdapter(dict[str, Annotated[list[NonNegative], pydantic.Field(min_length=1)]])
 
 
@@ -30,6 +33,7 @@ class Task:
     pool: Count | None = None
     test_rows: Count | None = None
     metric: Literal["accuracy", "macro_f1"] = "accuracy"
+    methods: tuple[str, ...] = ()
     settings: Settings | None = None
 
     @pydantic.field_validator("test", mode="before")
@@ -52,6 +56,7 @@ class Variant:
 
     settings: Settings
     pool_labels: bool = False
+    baseline: str | None = None
     point: Point | None = None
 
 
@@ -91,10 +96,18 @@ class Design:
     def config(self, task: str, method: str) -> configs.Config:
         """The shared settings, under the task's, under the method's."""
         return configs.parse(
-            self.settings, self.tasks[task].settings, self.methods[method].settings
+            _USUAL, self.settings, self.tasks[task].settings, self.methods[method].settings
         )
 
-    def read_options(self, task: str) -> ReadOptions:
+    def methods_of(self, task: str) -> list[str]:
+        """A task may name its methods, and a sweep's name stands for all its values."""
+        named = {*self.tasks[task].methods}
+        return [name for name, v in self.methods.items() if not named or named & _names(name, v)]
+
+    def baseline_of(self, method: str) -> str:
+        return self.methods[method].baseline or self.baseline
+
+    def read_options(self, task: str) -> configs.DataConfig:
         return _read_options(configs.parse(self.settings, self.tasks[task].settings))
 
 
@@ -111,16 +124,21 @@ def read_design(path: str | PathLike[str]) -> Design:
     if not file.seeds or len(set(file.seeds)) < len(file.seeds):
         raise JaxstError(f"seeds is {list(file.seeds)}. List at least one seed, and each once.")
     baseline = file.baseline or next(iter(methods))
-    if baseline not in methods:
-        raise JaxstError(
-            f"The baseline {baseline!r} is not in methods. {suggest(baseline, methods)}"
-        )
+    for name in (baseline, *(variant.baseline or baseline for variant in methods.values())):
+        if name not in methods:
+            raise JaxstError(f"The baseline {name!r} is not in methods. {suggest(name, methods)}")
 
     design = Design(tasks, methods, file.seeds, baseline, file.settings)
     _check_settings(file.settings, "settings")
     for name, task in tasks.items():
         _check_names(task.test, f"tasks.{name}.test")
         _check_settings(task.settings, f"tasks.{name}.settings")
+        for method in task.methods:
+            if not any(method in _names(*entry) for entry in methods.items()):
+                raise JaxstError(
+                    f"tasks.{name}.methods has {method!r}, which is not in methods. "
+                    f"{suggest(method, methods)}"
+                )
     for method, variant in methods.items():
         _check_settings(variant.settings, f"methods.{method}")
         if any(_read_options(design.config(t, method)) != design.read_options(t) for t in tasks):
@@ -135,13 +153,18 @@ def _variants(entries: Mapping[str, Settings | None]) -> Iterator[tuple[str, Var
     """Each entry under its name, or for a sweep, each of its values under NAME-VALUE."""
     for name, entry in entries.items():
         settings = {"method": name, **(entry or {})}
-        given = {"pool_labels": settings.pop("pool_labels", False), "settings": settings}
+        given = {key: settings.pop(key) for key in _OF_A_VARIANT if key in settings}
+        given["settings"] = settings
         if "sweep" not in settings:
             yield name, validated(Variant, given, f"methods.{name}.")
             continue
         for point in _points(name, settings.pop("sweep")):
             swept = {"settings": settings | {point.setting: point.value}, "point": point}
             yield f"{name}-{point.value:g}", validated(Variant, given | swept, f"methods.{name}.")
+
+
+def _names(name: str, variant: Variant) -> set[str]:
+    return {name, variant.point.sweep} if variant.point else {name}
 
 
 def _points(name: str, sweep: Any) -> list[Point]:
@@ -181,6 +204,6 @@ def _check_settings(settings: Settings | None, place: str) -> None:
             )
 
 
-def _read_options(config: configs.Config) -> ReadOptions:
-    names = [field.name for field in dataclasses.fields(ReadOptions)]
-    return ReadOptions(**{name: getattr(config.data, name) for name in names})
+def _read_options(config: configs.Config) -> configs.DataConfig:
+    names = [*(field.name for field in dataclasses.fields(ReadOptions)), "paraphrase_column"]
+    return configs.DataConfig(**{name: getattr(config.data, name) for name in names})

@@ -43,6 +43,13 @@ def draw_training(
     return Draw(labeled, rest[:pool])
 
 
+def near_repeats(contents: Iterable[str], held_out: Iterable[str]) -> int:
+    """How many texts would be skipped as held out, but for their spacing."""
+    exact = {text.lower() for text in held_out}
+    words = {tuple(text.split()) for text in exact}
+    return sum(t not in exact and tuple(t.split()) in words for t in map(str.lower, contents))
+
+
 def draw_test(contents: Sequence[str], size: int | None) -> list[int]:
     """The rows to score, which are the same for every seed."""
     return _hash_order(contents, "test")[:size]

@@ -11,6 +11,7 @@ import filelock
 
 from jaxst.errors import JaxstError
 from jaxst.experiments.cells import Cell
+from jaxst.runs.identity import with_newer_settings
 from jaxst.runs.locks import LOCK_FILE, is_remote
 
 FORMAT = 1
@@ -19,6 +20,12 @@ Result = dict[str, Any]
 _MARKER = "experiment.json"
 _PARTIAL = ".partial"
 _CLUTTER = {LOCK_FILE, ".DS_Store", "Thumbs.db", "lost+found", _MARKER + _PARTIAL}
+_HASHED = {
+    "test_digest": "other test rows",
+    "training_digest": "other training rows",
+    "model_digest": "other files in the model's folder",
+    "method_digest": "another version of the method's file",
+}
 
 
 class ExperimentFolder:
@@ -57,14 +64,14 @@ class ExperimentFolder:
         record = _read(self._home(cell) / "cell.json")
         if not record or not (record["result"] or (self.run_path(cell) / "run.json").exists()):
             return None
+        stored = with_newer_settings(record["identity"])
         for key, value in cell.identity.items():
-            # A setting that is newer than the record has no earlier value to differ from.
-            if (before := record["identity"].get(key, value)) != value:
-                hashed = key.endswith(" rows")
-                held = f"other {key}" if hashed else f"{key} = {before!r:.80}, not {value!r:.80}"
+            if (before := stored.get(key)) != value:
+                held = _HASHED.get(key, f"{key} = {before!r:.80}, not {value!r:.80}")
                 raise JaxstError(
-                    f"{self.name} holds {cell.name} with {held}. It was left as it is. Use another "
-                    "--out, give the changed task or method a new name, or restore the config."
+                    f"{self.name} holds {cell.name} with {held}. It was left as it is. Restore the "
+                    "config, give the changed task or method a new name, or delete "
+                    f"{self._home(cell).parent} to run it anew."
                 )
         return record["result"]
 

@@ -123,7 +123,14 @@ def _first_weights(weights: Sequence[RowWeight]) -> Figure | None:
 def _errors_by_round(rounds: Sequence[RoundError], design: Design) -> Figure | None:
     def draw(axes: Axes, found: list[RoundError]) -> None:
         for method, own in _grouped(found, lambda r: r.method).items():
-            _curve(axes, [(r.round, 100 * (r.error or 0)) for r in own], _style(method, design))
+            # Runs may end at different rounds, and a mean over the rest would fake a trend.
+            last = min(runs[-1].round for runs in _grouped(own, lambda r: r.seed).values())
+            shared, style = [r for r in own if r.round <= last], _style(method, design)
+            _curve(axes, [(r.round, 100 * (r.error or 0)) for r in shared], style)
+            if any(r.weighted_error != r.error for r in shared):
+                known = (r for r in shared if r.weighted_error is not None)
+                weighted = [(r.round, 100 * (r.weighted_error or 0)) for r in known]
+                _curve(axes, weighted, style | {"label": f"{method}, by weight", "ls": ":"})
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         axes.set(xlabel="round", ylabel="chosen pseudo-labels that are wrong, %")
 

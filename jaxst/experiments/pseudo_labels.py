@@ -2,7 +2,7 @@
 
 import csv
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,11 +23,14 @@ class Choice(NamedTuple):
     right: bool | None
 
 
-def check_run(run: Path, rounds: Iterable[int], truth: Sequence[str | None]) -> dict[str, Any]:
+def check_run(
+    run: Path, summaries: Iterable[Mapping[str, Any]], truth: Sequence[str | None]
+) -> dict[str, Any]:
     """The `rounds` and `weights` of a cell's result."""
-    chosen = {round: _read(run / round_file(round), truth) for round in rounds}
+    passed = {summary["round"]: summary.get("passed") for summary in summaries}
+    chosen = {round: _read(run / round_file(round), truth) for round in passed}
     return {
-        "rounds": [{"round": round, **errors(rows)} for round, rows in chosen.items()],
+        "rounds": [{"round": n, **errors(rows), "passed": passed[n]} for n, rows in chosen.items()],
         "weights": first_weights(chosen),
     }
 

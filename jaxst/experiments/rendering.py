@@ -11,7 +11,11 @@ from jaxst.experiments.summaries import Comparison, Score, Spread, Summary, summ
 
 MARKDOWN = "tables.md"
 
-_VERDICTS = ("strictly_more_stable", "softly_more_stable", "less_risky")
+_VERDICTS = Comparison._fields[4:]
+_DETAILS = (
+    *("method", "labeled", "pool", *Spread._fields),
+    *("baseline", "difference", "95% interval", "stability", "seconds"),
+)
 _LATEX = str.maketrans({"_": r"\_", "%": r"\%", "±": r"$\pm$"})
 
 
@@ -24,9 +28,9 @@ class Table(NamedTuple):
 def files(results: Results, design: Design) -> dict[str, str]:
     """The text of each file, by its name."""
     scores = results.scores
-    summaries = summarize(scores, design.baseline)
-    header = ("task", "test", "metric", "method", *Spread._fields, "baseline")
-    rows = ((*s[:4], *s.spread, design.baseline, *s.comparison, s.seconds) for s in summaries)
+    summaries = summarize(scores, design.baseline_of)
+    header = (*Summary._fields[:6], *Spread._fields, "baseline")
+    rows = ((*s[:6], *s.spread, s.baseline, *s.comparison, s.seconds) for s in summaries)
     tables = _tables(summaries, design, finished=len({(s.task, s.method, s.seed) for s in scores}))
     return {
         "runs.csv": _csv(Score._fields, scores),
@@ -44,7 +48,7 @@ def _tables(summaries: Sequence[Summary], design: Design, finished: int) -> list
         (s.task, s.test, s.method): s for s in summaries if s.metric == design.tasks[s.task].metric
     }
     columns = [(name, test) for name, task in design.tasks.items() for test in task.test]
-    total = len(design.tasks) * len(design.methods) * len(design.seeds)
+    total = sum(len(design.methods_of(task)) for task in design.tasks) * len(design.seeds)
     overview = Table(
         f"Mean ± std in %, from {finished} of {total} runs",
         ["method", *map("/".join, columns)],
@@ -53,16 +57,8 @@ def _tables(summaries: Sequence[Summary], design: Design, finished: int) -> list
             for method in design.methods
         ],
     )
-    header = [
-        "method",
-        *Spread._fields,
-        f"vs {design.baseline}",
-        "95% interval",
-        "stability",
-        "seconds",
-    ]
     details = [
-        Table(f"{task}/{test}: {design.tasks[task].metric} in %", header, rows)
+        Table(f"{task}/{test}: {design.tasks[task].metric} in %", _DETAILS, rows)
         for task, test in columns
         if (rows := [_row(s) for key, s in shown.items() if key[:2] == (task, test)])
     ]
@@ -80,8 +76,9 @@ def _row(summary: Summary) -> list[str]:
     verdicts = [name.replace("_", " ") for name in _VERDICTS if getattr(versus, name)]
     return [
         summary.method,
-        str(spread.runs),
+        *map(str, (summary.labeled_rows, summary.unlabeled_rows, spread.runs)),
         *map(_percent, (spread.mean, spread.std, spread.min, spread.max)),
+        summary.baseline if versus.pairs else "",
         _percent(versus.difference, "+"),
         " to ".join(ends),
         (", ".join(verdicts) or "none") if ends else "",

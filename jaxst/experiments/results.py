@@ -18,6 +18,7 @@ class RoundError(NamedTuple):
     chosen: int
     error: float | None
     weighted_error: float | None
+    passed: float | None = None
 
 
 class RowWeight(NamedTuple):
@@ -42,11 +43,15 @@ class Results(NamedTuple):
 def collect(design: Design, finished: Iterable[tuple[Cell, Mapping[str, Any]]]) -> Results:
     results = Results([], [], [])
     for cell, result in finished:
-        run = cell.task, cell.method, cell.seed
         results.scores.extend(_score(cell, test, result) for test in design.tasks[cell.task].test)
-        results.rounds.extend(RoundError(*run, **found) for found in result["rounds"])
-        results.weights.extend(RowWeight(*run, **found) for found in result["weights"])
+        results.rounds.extend(_record(RoundError, cell, found) for found in result["rounds"])
+        results.weights.extend(_record(RowWeight, cell, found) for found in result["weights"])
     return results
+
+
+def _record(kind: Any, cell: Cell, stored: Mapping[str, Any]) -> Any:
+    """By name, so that a figure newer than the cell is blank."""
+    return kind(cell.task, cell.method, cell.seed, *map(stored.get, kind._fields[3:]))
 
 
 def _score(cell: Cell, test: str, result: Mapping[str, Any]) -> Score:
@@ -61,4 +66,5 @@ def _score(cell: Cell, test: str, result: Mapping[str, Any]) -> Score:
         labeled_rows=result["rows"]["labeled"],
         unlabeled_rows=result["rows"]["unlabeled"],
         seconds=result["seconds"],
+        same_as=result["same_as"],
     )

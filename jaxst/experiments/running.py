@@ -3,6 +3,7 @@
 import dataclasses
 import importlib.util
 from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 from jaxst import api
 from jaxst import config as configs
@@ -15,17 +16,21 @@ from jaxst.experiments.results import Results, collect
 from jaxst.experiments.task_data import TaskData, read_task
 
 
+class Flags(NamedTuple):
+    """`worker` is an (index, count)."""
+
+    worker: tuple[int, int]
+    keep_models: bool
+    plots: bool
+    tables_only: bool
+
+
 def run_experiment(
-    config: str,
-    out: str,
-    worker: tuple[int, int],
-    keep_models: bool,
-    plots: bool,
-    say: Callable[[str], None],
-) -> str:
-    """Runs the share of `worker`, an (index, count), and gives the Markdown tables so far."""
+    config: str, out: str, flags: Flags, say: Callable[[str], None]
+) -> tuple[str, list[str]]:
+    """Runs a worker's share. Gives the Markdown tables so far, and why each failed cell failed."""
     design, folder = read_design(config), ExperimentFolder(out)
-    plot = _plotter() if plots else None
+    plot = _plotter() if flags.plots else None
     data: dict[str, TaskData] = {}
     for name, task in design.tasks.items():
         with located(f"tasks.{name}"):
@@ -40,24 +45,34 @@ def run_experiment(
 
     tables()  # Refuses a folder with other settings, before anything is written.
     folder.create()
-    own = share(cells, *worker)
+    own, failures = [] if flags.tables_only else share(cells, *flags.worker), []
     for number, cell in enumerate(own, 1):
-        with located(cell.name), folder.claimed(cell):
-            if result := folder.result(cell):
-                folder.tidy(cell, result)
-                continue
-            say(f"[{number}/{len(own)}] {cell.name}")
-            folder.record(cell, None)
-            twins = () if keep_models else cells  # A borrowed result has no model to keep.
-            result = _borrowed(cell, twins, folder) or _trained(cell, data[cell.task], folder)
-            result["model_kept"] = keep_models
-            folder.record(cell, result)
-            folder.tidy(cell, result)
+        try:
+            with folder.claimed(cell):
+                if result := folder.result(cell):
+                    folder.tidy(cell, result)
+                    continue
+                say(f"[{number}/{len(own)}] {cell.name}")
+                _run_cell(cell, cells, data[cell.task], folder, flags.keep_models)
+        except JaxstError as error:
+            failures.append(f"{cell.name}: {error}")
+            say(failures[-1])
         folder.write(tables)
     folder.write(tables)
     if plot:
         folder.write(lambda: plot(results(), design))
-    return tables()[rendering.MARKDOWN]
+    return tables()[rendering.MARKDOWN], failures
+
+
+def _run_cell(
+    cell: Cell, cells: Sequence[Cell], data: TaskData, folder: ExperimentFolder, keep_model: bool
+) -> None:
+    folder.record(cell, None)
+    twins = () if keep_model else cells  # A borrowed result has no model to keep.
+    result = _borrowed(cell, twins, folder) or _trained(cell, data, folder)
+    result["model_kept"] = keep_model
+    folder.record(cell, result)
+    folder.tidy(cell, result)
 
 
 def _borrowed(cell: Cell, cells: Sequence[Cell], folder: ExperimentFolder) -> Result | None:
@@ -76,14 +91,13 @@ def _trained(cell: Cell, data: TaskData, folder: ExperimentFolder) -> Result:
         labeled=labeled and labeled.table,
         unlabeled=pool and pool.table,
     )
-    rounds = [summary["round"] for summary in run.metrics["rounds"][1:]]
     return {
         "tests": {name: run.model.evaluate(rows.table) for name, rows in data.tests.items()},
         "rows": run.metrics["rows"],
         # A resumed run knows only the time since its last start.
         "seconds": None if run.metrics["resumed_from_step"] else run.metrics["seconds"],
         "same_as": None,
-        **pseudo_labels.check_run(folder.run_path(cell), rounds, truth),
+        **pseudo_labels.check_run(folder.run_path(cell), run.metrics["rounds"][1:], truth),
     }
 
 

@@ -3,7 +3,7 @@
 import math
 import statistics
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from scipy import stats
@@ -27,6 +27,7 @@ class Score(NamedTuple):
     labeled_rows: int
     unlabeled_rows: int
     seconds: float | None
+    same_as: str | None = None
 
 
 class Spread(NamedTuple):
@@ -49,6 +50,9 @@ class Comparison(NamedTuple):
     strictly_more_stable: bool | None = None
     softly_more_stable: bool | None = None
     less_risky: bool | None = None
+    strictly_less_stable: bool | None = None
+    softly_less_stable: bool | None = None
+    more_risky: bool | None = None
 
 
 class Summary(NamedTuple):
@@ -58,7 +62,10 @@ class Summary(NamedTuple):
     test: str
     metric: str
     method: str
+    labeled_rows: int
+    unlabeled_rows: int
     spread: Spread
+    baseline: str
     comparison: Comparison
     seconds: float | None
 
@@ -75,36 +82,35 @@ def compare(method: Mapping[int, float], baseline: Mapping[int, float]) -> Compa
         return Comparison()
     gain = spread([method[seed] - baseline[seed] for seed in seeds])
     ours, theirs = (spread([scores[seed] for seed in seeds]) for scores in (method, baseline))
-    if gain.std is None or ours.std is None or theirs.std is None:
+    if gain.std is None:
         return Comparison(gain.runs, gain.mean)
 
     quantile = float(stats.t.ppf((1 + _CONFIDENCE) / 2, gain.runs - 1))
     margin = quantile * gain.std / math.sqrt(gain.runs)
-    higher_mean, higher_min = ours.mean > theirs.mean + _TIE, ours.min > theirs.min + _TIE
-    higher_max, lower_std = ours.max > theirs.max + _TIE, ours.std < theirs.std - _TIE
-    return Comparison(
-        pairs=gain.runs,
-        difference=gain.mean,
-        low=gain.mean - margin,
-        high=gain.mean + margin,
-        strictly_more_stable=higher_mean and higher_min and higher_max and lower_std,
-        softly_more_stable=higher_mean and higher_min,
-        less_risky=higher_min and lower_std,
-    )
+    interval = gain.mean - margin, gain.mean + margin
+    verdicts = *_verdicts(ours, theirs), *_verdicts(theirs, ours)
+    return Comparison(gain.runs, gain.mean, *interval, *verdicts)
 
 
-def summarize(scores: Sequence[Score], baseline: str) -> list[Summary]:
+def _verdicts(a: Spread, b: Spread) -> tuple[bool, bool, bool]:
+    """Whether `a` is strictly more stable than `b`, softly more stable, and less risky."""
+    softly = a.mean > b.mean + _TIE and a.min > b.min + _TIE
+    less_risky = a.min > b.min + _TIE and (a.std or 0) < (b.std or 0) - _TIE
+    return softly and less_risky and a.max > b.max + _TIE, softly, less_risky
+
+
+def summarize(scores: Sequence[Score], baseline_of: Callable[[str], str]) -> list[Summary]:
     groups: dict[tuple[str, str, str], list[Score]] = defaultdict(list)
     for score in scores:
         groups[score.task, score.test, score.method].append(score)
 
     def summary(task: str, test: str, method: str, metric: str) -> Summary:
-        runs = groups[task, test, method]
+        runs, baseline = groups[task, test, method], baseline_of(method)
         rivals = [] if method == baseline else groups.get((task, test, baseline), [])
         ours, theirs = ({s.seed: getattr(s, metric) for s in group} for group in (runs, rivals))
         times = [run.seconds for run in runs if run.seconds is not None]
         seconds = statistics.median(times) if times else None
-        comparison = compare(ours, theirs)
-        return Summary(task, test, metric, method, spread([*ours.values()]), comparison, seconds)
+        name = task, test, metric, method, runs[0].labeled_rows, runs[0].unlabeled_rows
+        return Summary(*name, spread([*ours.values()]), baseline, compare(ours, theirs), seconds)
 
     return [summary(*group, metric) for group in groups for metric in METRICS]

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from jaxst.data import tables
+from jaxst.config import DataConfig
+from jaxst.data import paraphrases, tables
 from jaxst.data.tables import ReadOptions, Rows
 from jaxst.data.tables.cells import as_text
 from jaxst.data.tables.options import Labels
@@ -47,11 +48,11 @@ class TaskData:
 
     def digest(self) -> str:
         """A hash of the rows that decide the draws."""
-        rows = [self.contents, self.train.labels(), sorted(self.held_out)]
+        rows = [self.contents, self.train.digest(), sorted(self.held_out)]
         return hashlib.sha256(json.dumps(rows).encode()).hexdigest()
 
 
-def read_task(task: Task, options: ReadOptions, say: Callable[[str], None]) -> TaskData:
+def read_task(task: Task, options: DataConfig, say: Callable[[str], None]) -> TaskData:
     def read(source: str, labels: Labels) -> tuple[Rows, list[str]]:
         rows = tables.read(source, options, labels=labels)
         for note in rows.notes:
@@ -59,6 +60,8 @@ def read_task(task: Task, options: ReadOptions, say: Callable[[str], None]) -> T
         return rows, list(_stored_contents(rows, source, options))
 
     train, contents = read(task.train, "required" if task.per_class else "optional")
+    if options.paraphrase_column:
+        train = paraphrases.attached(train, task.train, options, options.paraphrase_column)
     tests, held_out = {}, set()
     for name, source in task.test.items():
         rows, texts = read(source, "required")
@@ -72,6 +75,11 @@ def read_task(task: Task, options: ReadOptions, say: Callable[[str], None]) -> T
         held_out.update(texts)
         for note in notes:
             say(note)
+    if alike := draws.near_repeats(contents, held_out):
+        say(
+            f"{train.name}: {alike} texts differ from a test text only in spacing, and may be "
+            "drawn. Remove them, or space both files alike."
+        )
     return TaskData(task, train, tests, contents, held_out)
 
 

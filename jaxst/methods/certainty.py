@@ -1,5 +1,6 @@
 """What UST and CEST share: drawing pseudo-labels by their certainty under MC dropout."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, NamedTuple
 
 import jax
@@ -17,6 +18,7 @@ from jaxst.training.passes import Measures, Seen
 _CANDIDATES_A_DRAW = 4
 # With many classes BALD can exceed 1. Such rows go last, but a round is never left empty.
 _LEAST_CERTAINTY = 1e-6
+_NO_VARIANCE = 1e-13  # What rounding leaves of none.
 
 
 class CertaintyState(NamedTuple):
@@ -67,9 +69,17 @@ class CertaintySampling(Method):
         for label in np.unique(labels):  # The classes' rows are disjoint, so one key serves all.
             odds = certainty * (labels == label)
             chosen |= np.asarray(_draw(draw_key, odds, self._quota(task)))
-        stats = {"bald": bald[chosen].mean()}
+        stats = {"bald": bald[chosen].mean(), "variance": variances[chosen].mean()}
         plan = Plan(chosen, labels, self.weights(variances), self.epochs, self.steps, stats)
         return CertaintyState(self._candidates(task, next_key), variances), plan
+
+    def advice(self, summary: Mapping[str, Any]) -> str | None:
+        if summary["variance"] > _NO_VARIANCE:
+            return None
+        return (
+            "The passes with dropout all agreed, so the rows were drawn at random. Use a model "
+            "whose config.json sets a dropout rate."
+        )
 
     def weights(self, variances: np.ndarray) -> np.ndarray:
         """Each row's weight, from the variance of its pseudo-label's probability."""

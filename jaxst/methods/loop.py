@@ -237,13 +237,15 @@ class _Loop:
             self.restart(self.soup.params)
             return False
         progress.fold, progress.position, progress.steps = progress.fold + 1, 0, None
-        self.pause(save=progress.total_steps > 0)
+        self.pause(has_news=progress.total_steps > 0, milestone=True)
         return True
 
     def interruptible(self, items: range, label: str) -> Iterator[int]:
-        """Passes change nothing, so a signal needs no checkpoint."""
+        """Passes change nothing, so a signal needs no checkpoint but that of the last round."""
         for count, item in enumerate(self.observer.track(items, label)):
             if _may_poll(count) and (signal_number := hosts.highest(self.received())[0]):
+                if self.progress.total_steps and not self.job.checkpoint.every_round:
+                    self.save()
                 raise hosts.Interrupted(signal_number)
             yield item
 
@@ -269,7 +271,7 @@ class _Loop:
             upcoming = next(batches, None)  # Built while the devices work.
             self.count_step({name: float(value) for name, value in jax.device_get(metrics).items()})
             if progress.position < steps and _may_poll(progress.position):
-                self.save_if_due()
+                self.pause(has_news=True, milestone=False)
 
     def count_step(self, metrics: dict[str, float]) -> None:
         progress = self.progress
@@ -284,11 +286,14 @@ class _Loop:
         event = {"event": "step", "round": progress.round, "step": progress.total_steps}
         self.observer.record(event | metrics)
 
-    def save_if_due(self) -> None:
-        overdue = time.monotonic() - self.saved_at >= self.job.checkpoint.every_seconds
+    def pause(self, has_news: bool, milestone: bool) -> None:
+        """Saves if that is due, and stops on a signal. A `milestone` ends a fold or a round."""
+        rules = self.job.checkpoint
+        overdue = time.monotonic() - self.saved_at >= rules.every_seconds
         signal_number, due = hosts.highest(self.received(), overdue)
-        if signal_number or due:
+        if has_news and (signal_number or due or (milestone and rules.every_round)):
             self.save()
+            signal_number = hosts.highest(self.received())[0]
         if signal_number:
             raise hosts.Interrupted(signal_number)
 
@@ -314,13 +319,7 @@ class _Loop:
             rounds=[*done.rounds, summary],
             start=done.start,
         )
-        self.pause(save=steps > 0 or self.job.teacher is not None)
-
-    def pause(self, save: bool) -> None:
-        if save:
-            self.save()
-        if signal_number := hosts.highest(self.received())[0]:
-            raise hosts.Interrupted(signal_number)
+        self.pause(has_news=steps > 0 or self.job.teacher is not None, milestone=True)
 
 
 def _may_poll(count: int) -> bool:

@@ -63,5 +63,5 @@ class Uda(AugmentedConsistency):
             return None
         return (
             f"Only {summary['passed']:.1%} of the pool passed the threshold of {self.threshold}, "
-            "so UDA trained on little but the labels. Lower uda.threshold, or raise finetune.steps."
+            "so UDA learned little from it. Lower uda.threshold, or raise finetune.steps."
         )

@@ -58,7 +58,8 @@ class Vat(Consistency):
         keys = row_keys(jax.random.split(key)[0], batch)
         noise = jax.vmap(lambda k: jax.random.normal(k, words.shape[1:]))(keys)
         direction = jax.lax.fori_loop(0, self.iterations, iterate, _unit(noise, batch))
-        return targets, self.epsilon * word_length * direction
+        views = words.shape[1]  # Each hypothesis is an input, and gets `epsilon` on average.
+        return targets, self.epsilon * views**0.5 * word_length * direction
 
 
 def _text_sums(values: jax.Array, batch: Batch) -> jax.Array:

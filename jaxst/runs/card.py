@@ -16,6 +16,10 @@ model = SentenceTransformer(folder)
 outputs = model.encode({texts!r}, convert_to_tensor=True)
 logits = {readout}
 """
+_TEACHER = (
+    "It judges statements written as one string, and is meant as the `--model` of another run. "
+    "Each form of a pair counts as a row."
+)
 _TRANSFORMERS = """\
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
@@ -51,6 +55,11 @@ def model_card(pretrained: Pretrained, spec: Spec, metrics: Mapping[str, Any]) -
             f"On {test['rows']} test rows its accuracy is {test['accuracy']:.3f} "
             f"and its macro-F1 {test['macro_f1']:.3f}."
         )
+    caveat = "It may repeat the base model's mistakes and biases."
+    if spec.is_pretraining:
+        caveat = _TEACHER
+    elif rows["unlabeled"]:
+        caveat = f"Labels for unlabeled rows were the model's own guesses. {caveat}"
     return f"""\
 ---
 {yaml.safe_dump(header)}---
@@ -60,8 +69,8 @@ def model_card(pretrained: Pretrained, spec: Spec, metrics: Mapping[str, Any]) -
 Trained from {base} by the method `{metrics["method"]}`, on {rows["labeled"]} labeled and
 {rows["unlabeled"]} unlabeled rows. {score}
 
-Labels for unlabeled rows were the model's own guesses, so it may repeat the base model's
-mistakes and biases. It reads at most {spec.wording.max_length} tokens of a row.
+{caveat}
+It reads at most {spec.wording.max_length} tokens of a row.
 
 ## With jaxst
 

@@ -65,7 +65,7 @@ def fit_to_task(
         )
     spec = Spec(classes, is_pair, wording)
     if own_head:
-        if saved and saved.is_pretraining:
+        if saved and saved.judges_suppositions:
             spec = spec.reading(saved.wording.template)
         return Start(_in_order(pretrained, classes), spec, False)
     if has_teacher:
@@ -127,7 +127,9 @@ def _entailment_spec(
     template, described = config.template, {}
     if saved and saved.entailment and saved.wording.template:
         described = dict(zip(_key_list(saved.classes), saved.wording.descriptions, strict=True))
-        template = saved.wording.template if template == Template() else template
+        if template == Template(form=template.form):
+            usual = saved.wording.template
+            template = dataclasses.replace(usual, form=template.form or usual.form)
     template = template.completed(_usual_form(pretrained))
     template.check(is_pair)
     descriptions = describe({name: given[name] or described.get(label_key(name)) for name in given})
@@ -141,7 +143,7 @@ def _entailment_spec(
 
 
 def _usual_form(pretrained: Pretrained) -> Form:
-    """The form that the model was last trained on, whatever the task."""
+    """The form that the model was saved with, whatever its task."""
     saved = read_spec(pretrained.folder)
     template = saved and saved.wording.template
     return (template and template.form) or "pair"

@@ -1,7 +1,9 @@
 """What makes two commands the same run, and the record that a folder keeps of its own."""
 
+import functools
 import hashlib
 import importlib.metadata
+import operator
 import platform
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,7 +11,6 @@ from typing import Any
 
 import jax
 import numpy as np
-from flax import traverse_util
 
 import jaxst
 from jaxst.config import SECTIONS, Config, as_dict
@@ -54,8 +55,9 @@ def check_same_run(
             raise JaxstError(f"{folder} holds a run with other {role} rows. {advice}{scoring}")
     # The rows are judged by their hashes, and so is a model in a folder, however it is spelt.
     judged = {*setting_names(ReadOptions, "data."), *(["model"] if is_local(config) else [])}
+    asked, resolved = (with_newer_settings(stored[kind]) for kind in ("asked", "resolved"))
     for key, value in deciding(config).items():
-        before = stored["asked"].get(key, value), stored["resolved"].get(key, value)
+        before = asked.get(key), resolved.get(key)
         if value not in before and key not in judged:
             raise JaxstError(
                 f"{folder} holds a run with {key} = {before[1]!r:.80}, not {value!r:.80}. {advice}"
@@ -80,8 +82,23 @@ def deciding(config: Config) -> dict[str, Any]:
     if settings["classes"]:  # Their order matters too.
         settings["classes"] = [list(entry) for entry in settings["classes"].items()]
     idle = _FREE | {section for name, section in SECTIONS.items() if name != config.method}
-    flat = traverse_util.flatten_dict(settings, sep=".")
-    return {key: value for key, value in flat.items() if not {key, key.split(".")[0]} & idle}
+    return {key: v for key, v in _flat(settings).items() if not {key, key.split(".")[0]} & idle}
+
+
+def with_newer_settings(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """A setting that is newer than a record counts as having had its default."""
+    return _defaults() | dict(stored)
+
+
+@functools.cache
+def _defaults() -> dict[str, Any]:
+    return _flat(as_dict(Config()))
+
+
+def _flat(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """By dotted name. A setting that is itself a mapping stays whole."""
+    names = setting_names(Config)
+    return {name: functools.reduce(operator.getitem, name.split("."), settings) for name in names}
 
 
 def _weights_digest(pretrained: Pretrained) -> str:

@@ -12,28 +12,33 @@ from jaxst.data.tables import Rows
 from jaxst.data.templates import Template
 from jaxst.data.tokenizing import Wording, tokenize_each
 from jaxst.errors import JaxstError
+from jaxst.methods.teacher import ENTAILMENT_MODEL
 from jaxst.runs import heads
 from jaxst.runs.inputs import label_indices
+from jaxst.runs.saved_model import Spec
 
-PLAIN = Template(
+_CLASSES = ("contradiction", "entailment", "neutral")
+_PLAIN = Template(
     premise="{text_a}",
     hypothesis="{text_b}",
     supposition="{text_b} is entailed by {text_a}",
     form="supposition",
 )
-_NEGATED = dataclasses.replace(PLAIN, supposition="{text_b} is not true when {text_a} is true")
+_NEGATED = dataclasses.replace(_PLAIN, supposition="{text_b} is not true when {text_a} is true")
 
 
-def check(config: Config, classes: Sequence[str], is_pair: bool) -> None:
+def settled(config: Config, is_pair: bool) -> Config:
+    """Checks the settings. Fixed classes keep a checkpoint's head, even if the rows lack one."""
+    classes = config.classes or dict.fromkeys(_CLASSES)
     if not is_pair:
         raise JaxstError(
             "The method suppositions needs pairs of a premise and a hypothesis. Give rows such as "
             "MNLI's, or name the two with --text-column and --pair-column."
         )
-    if heads.truth_values(classes) is None:
+    if heads.truth_values(list(classes)) is None:
         raise JaxstError(
             "The method suppositions needs the classes entailment and contradiction, but they are "
-            f"{', '.join(classes[:5])}. Write those names in the label column."
+            f"{', '.join(classes)}. Leave out --classes, and write those names in the label column."
         )
     if heads.asks_entailment(config):
         raise JaxstError(
@@ -45,6 +50,11 @@ def check(config: Config, classes: Sequence[str], is_pair: bool) -> None:
             "A fold would hold out one form of a pair and train on the other. Remove "
             "finetune.folds, and pass rows to score with --test."
         )
+    return dataclasses.replace(config, classes=classes, model=config.model or ENTAILMENT_MODEL)
+
+
+def as_teacher(spec: Spec) -> Spec:
+    return dataclasses.replace(spec.reading(_PLAIN), is_pretraining=True)
 
 
 def both_forms(rows: Rows, classes: Sequence[str], tokenizer: Tokenizer, plain: Wording) -> Source:

@@ -22,6 +22,7 @@ class Spec:
     """What turns a transformer into a classifier: how rows go in and how logits come out.
 
     `columns` are the names, if any, by which the user chose the texts and the labels.
+    `is_pretraining` marks a teacher of suppositions, which has no task of its own yet.
     """
 
     classes: tuple[str, ...]
@@ -29,10 +30,11 @@ class Spec:
     wording: Wording
     entailment: Entailment | None = None
     columns: Roles | None = None
+    is_pretraining: bool = False
 
     @property
-    def is_pretraining(self) -> bool:
-        """Whether this is an NLI model that reads suppositions, and has no task yet."""
+    def judges_suppositions(self) -> bool:
+        """Whether the classes are the NLI head's own, for pairs that go in as one string."""
         return self.wording.template is not None and self.entailment is None
 
     def reading(self, template: Template | None) -> "Spec":

@@ -17,7 +17,6 @@ from jaxst.data.tokenizing import Corpus, tokenize
 from jaxst.errors import JaxstError
 from jaxst.methods import Method, Suppositions
 from jaxst.methods.job import Job, derive_key
-from jaxst.methods.teacher import ENTAILMENT_MODEL
 from jaxst.models import Pretrained
 from jaxst.runs import heads, pretraining
 from jaxst.runs.inputs import Inputs, choose_classes, class_shares, label_indices
@@ -96,6 +95,8 @@ def settle_task(config: Config, method: Method, inputs: Inputs) -> Config:
             f"The method {config.method} needs unlabeled texts, and the pool is empty. Give some "
             "with --unlabeled, or use --method supervised or zero-shot, which need none."
         )
+    if isinstance(method, Suppositions):
+        config = pretraining.settled(config, inputs.is_pair)
     usual = config.template.default_classes or _classes_of(config.model)
     classes = choose_classes(config.classes, inputs.labeled, usual)
     for rows in (inputs.labeled, inputs.test):
@@ -107,9 +108,6 @@ def settle_task(config: Config, method: Method, inputs: Inputs) -> Config:
             "--method auto."
         )
     class_shares(config.class_prior, list(classes))
-    if isinstance(method, Suppositions):
-        pretraining.check(config, list(classes), inputs.is_pair)
-        return dataclasses.replace(config, classes=classes, model=config.model or ENTAILMENT_MODEL)
     has_labels = method.uses_labels and inputs.labeled is not None
     model = config.model or heads.default_model(config, has_labels or _has_teacher(method, inputs))
     return dataclasses.replace(config, classes=classes, model=model)
@@ -137,7 +135,7 @@ def prepare(config: Config, method: Method, inputs: Inputs, pretrained: Pretrain
     key = derive_key(config.seed, "head")
     start = heads.fit_to_task(pretrained, config, is_pair, seen, key, has_teacher)
     if isinstance(method, Suppositions):
-        start = start._replace(spec=start.spec.reading(pretraining.PLAIN))
+        start = start._replace(spec=pretraining.as_teacher(start.spec))
 
     def corpus(texts: Any) -> Corpus:
         return tokenize(texts, pretrained.tokenizer, start.spec.wording)
@@ -213,15 +211,14 @@ def _resolved(config: Config, method: Method, start: heads.Start, labeled: int) 
     architecture, wording = start.pretrained.architecture, start.spec.wording
     entailment = start.spec.entailment is not None
     usual = method.defaults
-    if earlier_task(start.pretrained.folder):  # It may have trained on a fold's held-out rows.
-        usual = usual._replace(folds=1)
-    has_nli_head = entailment or (start.spec.is_pretraining and not start.new_head)
+    if earlier_task(start.pretrained.folder) or start.spec.judges_suppositions:
+        usual = usual._replace(folds=1)  # It may have trained on the rows that a fold holds out.
+    has_nli_head = entailment or (start.spec.judges_suppositions and not start.new_head)
     ready = not start.new_head or architecture.pooler_activation is None
     return dataclasses.replace(
         config,
         revision=start.pretrained.revision,
         head="entailment" if entailment else "linear",
-        template=(entailment and wording.template) or config.template,
         data=dataclasses.replace(
             config.data, max_length=wording.max_length, truncation=wording.truncation
         ),

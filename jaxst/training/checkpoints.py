@@ -15,6 +15,7 @@ FORMAT = 1
 @options
 class CheckpointConfig:
     every_seconds: NonNegative = 600.0
+    every_round: bool = True
     keep: Count = 1
 
 

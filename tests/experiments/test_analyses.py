@@ -22,10 +22,10 @@ RESULTS = Results(
         for seed, accuracy in enumerate(runs)
     ],
     [
-        RoundError("toy", method, seed, round, 9, 0.4 - 0.1 * seed - 0.05 * round, None)
+        RoundError("toy", method, seed, round, 9, 0.4 - 0.1 * seed - 0.05 * round, 0.1)
         for method in ("st", "nest-k-2")
         for seed in range(3)
-        for round in (1, 2)
+        for round in (1, 2, 3)[: 2 + seed]
     ],
     [
         RowWeight("toy", "st", 0, 2, 0.9, 0.8, 0.75, True),
@@ -62,14 +62,15 @@ def checked(folder, truth, *rounds):
         plan = Plan(np.array(chosen, bool), np.array([0, 0, 1, 0]), np.array(weights))
         table = round_table(plan, {"confidence": confidence}, np.arange(1, 5), ["+ok", "No"])
         (folder / round_file(number)).write_text("".join(csv_lines(table)))
-    return check_run(folder, range(1, len(rounds) + 1), truth)
+    summaries = [{"round": 1}, {"round": 2, "passed": 0.4}, {"round": 3}]
+    return check_run(folder, summaries[: len(rounds)], truth)
 
 
 def test_errors_count_the_chosen_rows_that_have_a_label(tmp_path):
     first, second = ([1, 1, 1, 1], [1] * 4, [0.9] * 4), ([0, 1, 1, 0], [9, 0.25, 0.75, 9], [1] * 4)
     assert checked(tmp_path, ["+ok", "no", "no", None], first, second)["rounds"] == [
-        {"round": 1, "chosen": 4, "error": 1 / 3, "weighted_error": 1 / 3},
-        {"round": 2, "chosen": 2, "error": 0.5, "weighted_error": 0.25},
+        {"round": 1, "chosen": 4, "error": 1 / 3, "weighted_error": 1 / 3, "passed": None},
+        {"round": 2, "chosen": 2, "error": 0.5, "weighted_error": 0.25, "passed": 0.4},
     ]
     [unknown] = checked(tmp_path, [None] * 4, first)["rounds"]
     assert (unknown["error"], unknown["weighted_error"]) == (None, None)
@@ -133,8 +134,9 @@ def test_weights_are_set_against_confidence_and_class_share(drawn):
     np.testing.assert_allclose(by_share, [[[0.75, 0.9]], [[0.25, 0.2]]])
 
 
-def test_curves_are_means_over_seeds_and_a_sweep_is_in_order(drawn):
-    np.testing.assert_allclose(drawn["errors_by_round"], [[[[1, 25], [2, 20]]]])
+def test_curves_are_means_where_every_seed_has_a_value_and_a_sweep_is_in_order(drawn):
+    [[by_row, by_weight]] = drawn["errors_by_round"]
+    np.testing.assert_allclose([by_row, by_weight], [[[1, 25], [2, 20]], [[1, 10], [2, 10]]])
     np.testing.assert_allclose(drawn["sweeps"], [[[[0, 40], [1, 60]]]])
 
 

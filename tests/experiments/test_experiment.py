@@ -6,6 +6,7 @@ import functools
 import io
 import json
 import shutil
+import signal
 import statistics
 import sys
 
@@ -14,9 +15,13 @@ import pytest
 import yaml
 
 import jaxst
-from jaxst import api, cli, config
+from jaxst import JaxstError, api, cli, config
+from jaxst.data import paraphrases
+from jaxst.experiments.cells import task_cells
 from jaxst.experiments.design import read_design
+from jaxst.experiments.folder import ExperimentFolder
 from jaxst.experiments.task_data import read_task
+from jaxst.runs.inputs import read_inputs
 from jaxst.training.step import train_step
 from tests import toy
 
@@ -154,9 +159,15 @@ def test_the_tables_agree_with_the_runs(first):
     assert float(summary["difference"]) == pytest.approx(mean - teacher[0])
     markdown = (folder / "out" / "tables.md").read_text("utf-8")
     assert markdown == steps[1]["out"]
-    assert f"| twice | 2 | {100 * mean:.1f} |" in markdown.partition("toy/hard_set: accuracy")[2]
+    assert (
+        f"| twice | 0 | 8 | 2 | {100 * mean:.1f} |"
+        in markdown.partition("toy/hard_set: accuracy")[2]
+    )
     latex = (folder / "out" / "tables.tex").read_text("ascii")
-    assert f"twice & 2 & {100 * mean:.1f} &" in latex.partition(r"toy/hard\_set: accuracy in \%")[2]
+    assert (
+        f"twice & 0 & 8 & 2 & {100 * mean:.1f} &"
+        in latex.partition(r"toy/hard\_set: accuracy in \%")[2]
+    )
 
 
 @pytest.mark.usefixtures("no_models")
@@ -166,7 +177,7 @@ def test_a_finished_experiment_is_left_alone_but_its_tables_follow_the_config(co
     assert toy.snapshot(copy / "out") == before
     out = command(copy, with_task(design, metric="macro_f1") | {"baseline": "twice"})[1]
     f1 = results(copy)["toy/zero-shot/seed-0"]["tests"]["dev"]["macro_f1"]
-    assert "vs twice" in out
+    assert {row["baseline"] for row in table(copy, "summary.csv")} == {"twice"}
     assert f"| zero-shot | {100 * f1:.1f} ± 0.0 |" in out
 
 
@@ -181,8 +192,9 @@ def test_the_teacher_is_scored_once_for_all_seeds_and_pool_sizes(copy, design):
 
 def test_an_interrupted_cell_goes_on_from_its_checkpoint(copy, first, design, monkeypatch):
     def stop(event):
-        if event.get("round") == 2:
-            raise KeyboardInterrupt
+        if (event["event"], event["round"]) == ("round", 1):
+            assert not list(cell.glob("run/checkpoints/[0-9]*"))
+            signal.raise_signal(signal.SIGINT)
 
     cell = copy / "out/cells/toy/twice/seed-1"
     shutil.rmtree(cell)
@@ -205,6 +217,70 @@ def test_pool_labels_reach_only_the_method_that_asks(copy, design):
     assert command(copy, with_task(design, per_class=2) | {"methods": methods, "seeds": 1})[0] == 0
     counts = {row["method"]: row["labeled_rows"] for row in table(copy, "runs.csv")}
     assert counts == {"few": "6", "bound": "14"}
+
+
+def test_a_failed_cell_holds_up_no_other(copy, design):
+    methods = {"strict": {"method": "st", "st.threshold": 0.9999}, "later": {"method": "zero-shot"}}
+    status, out, err = command(copy, design | {"methods": methods})
+    assert (status, "2 of 4 runs" in out) == (2, True)
+    assert "2 of the cells did not finish" in err
+    assert "toy/strict/seed-0: No pseudo-label is above" in err
+
+
+@pytest.mark.usefixtures("no_models")
+def test_tasks_may_name_their_methods_and_methods_their_baseline(copy, design):
+    methods = design["methods"] | {"zero-shot": {"baseline": "twice"}, "nest": None}
+    named = with_task(design, methods=["zero-shot", "twice"]) | {"methods": methods, "seeds": 3}
+    status, out, _ = command(copy, named, "--tables-only")
+    assert (status, "4 of 6 runs" in out) == (0, True)
+    rows = {row["method"]: row for row in table(copy, "summary.csv")}
+    assert [row["baseline"] for row in rows.values()] == ["twice", "zero-shot"]
+    assert float(rows["zero-shot"]["difference"]) == -float(rows["twice"]["difference"]) != 0
+
+
+def identities(folder, design):
+    (folder / "design.yaml").write_text(yaml.safe_dump(design, sort_keys=False))
+    read = read_design(folder / "design.yaml")
+    data = read_task(read.tasks["toy"], read.read_options("toy"), print)
+    return list(task_cells(read, "toy", data)), data
+
+
+def test_a_changed_mapping_model_or_method_file_is_another_cell(tmp_path, design):
+    model, file = shutil.copytree(design["settings"]["model"], tmp_path / "m"), tmp_path / "own.py"
+    file.write_text("from jaxst.methods import Gnc as Own\n")
+    folder = ExperimentFolder(str(tmp_path / "out"))
+
+    def cell(**settings):
+        methods = {"a": {"method": f"{file}:Own", "model": str(model), **settings}}
+        return identities(tmp_path, design | {"methods": methods})[0][0]
+
+    def refused(message, before, after):
+        with folder.claimed(before):
+            folder.record(before, {"seconds": 1})
+        assert folder.result(before)
+        with pytest.raises(JaxstError, match=message):
+            folder.result(after)
+
+    prior = dict.fromkeys(toy.TOPICS, 1)
+    refused("class_prior", cell(method="auto"), cell(method="auto", class_prior=prior))
+    refused("method_options", cell(method_options={"alpha": 1}), usual := cell())
+    file.write_text("from jaxst.methods import Gnc as Own  # Edited.\n")
+    refused("the method's file", usual, usual := cell())
+    toy.write_model(model, "bert-nli", seed=1)
+    refused("the model's folder", usual, cell())
+
+
+def test_paraphrases_reach_the_runs_and_near_repeats_are_told_of(tmp_path, design, capsys):
+    rows = [(f"{text} ", f"{text.upper()} ", label) for text, label in toy.rows(30, 5)]
+    train = toy.write_csv(tmp_path / "train.csv", rows, ["text", "again", "label"])
+    test = toy.write_csv(tmp_path / "test.csv", toy.rows(2, 5))
+    settings = {"data.paraphrase_column": "again"}
+    changed = with_task(design, train=train, test=test, per_class=1, settings=settings)
+    [cell, _], data = identities(tmp_path, changed | {"methods": ["uda"]})
+    assert "2 texts differ from a test text only in spacing" in capsys.readouterr().out
+    labeled, pool, _ = data.split(0, pool_labels=False)
+    read = read_inputs(pool.table, labeled.table, None, cell.config.data).pool
+    assert list(paraphrases.preferred(read, read.texts())) == [t.upper() for t in pool.texts()]
 
 
 def test_a_cell_that_failed_at_once_takes_corrected_settings(tmp_path, design):
@@ -257,6 +333,8 @@ def test_a_folder_with_other_contents_is_refused_and_left_alone(copy, design):
         ({"methods": {"st": {"template": "rte", "classes": [*toy.TOPICS]}}}, {}, "single texts"),
         ({"methods": {"st": {"classes": ["fruit", "sport"]}}}, {}, "the label 'weather'"),
         ({"settings": {"compute.distributed": True}}, {}, "--worker"),
+        ({"methods": {"st": {"baseline": "ts"}}}, {}, "The baseline 'ts'"),
+        ({}, {"methods": ["twise"]}, "Did you mean 'twice'"),
         ({}, {"per_clas": 3}, "Did you mean 'tasks.toy.per_class'"),
         ({}, {"test": {}}, "tasks.toy.test is empty"),
         ({}, {"test": "missing.csv"}, "tasks.toy: missing.csv: no such file"),
@@ -276,9 +354,14 @@ def test_missing_keys_and_bad_flags_are_explained(tmp_path, design):
 def test_the_papers_configs_are_valid_and_documented(pytestconfig):
     configs = pytestconfig.rootpath / "configs"
     designs = [*configs.glob("papers/*.yaml"), *configs.glob("small/*.yaml")]
-    teachers = [*configs.glob("papers/pretraining/*.yaml")]
+    teachers = [*configs.glob("*/pretraining/*.yaml")]
     docs = (pytestconfig.rootpath / "docs" / "papers.md").read_text("utf-8")
-    models = {(read_design(file).settings or {}).get("model") for file in designs}
-    assert {config.parse(file).out + "/model" for file in teachers} < models
-    assert teachers
+    models = {
+        str(read.config(task, method).model)
+        for read in map(read_design, designs)
+        for task in read.tasks
+        for method in read.methods_of(task)
+    }
+    local = {model for model in models if model.startswith("runs/")}
+    assert local == {config.parse(file).out + "/model" for file in teachers} != set()
     assert [file.name for file in designs + teachers if file.name not in docs] == []

@@ -32,11 +32,12 @@ def test_the_interval_pairs_runs_by_seed():
     ],
 )
 def test_stability_verdicts(scores, strictly, softly, less_risky):
-    assert compare(dict(enumerate(scores)), BASELINE)[4:] == (strictly, softly, less_risky)
+    assert compare(dict(enumerate(scores)), BASELINE)[4:7] == (strictly, softly, less_risky)
+    assert compare(BASELINE, dict(enumerate(scores)))[7:] == (strictly, softly, less_risky)
 
 
 def test_time_is_the_median_of_the_runs_that_know_theirs():
     times = [90.0, 2.0, None, 1.0]
     scores = [Score("t", "dev", "st", seed, 0.5, 0.25, 8, 0, 4, s) for seed, s in enumerate(times)]
-    found = [(s.metric, s.spread.mean, s.seconds) for s in summarize(scores, "st")]
+    found = [(s.metric, s.spread.mean, s.seconds) for s in summarize(scores, lambda _: "st")]
     assert found == [("accuracy", 0.5, 2.0), ("macro_f1", 0.25, 2.0)]

@@ -39,6 +39,20 @@ def test_replacement_follows_the_key_and_takes_any_text():
     assert any(b != "of İzmir" for _, b in pairs)
 
 
+def test_words_keep_their_marks_and_apostrophes():
+    texts = [f"फिल्म don't key{i}" for i in range(50)]
+    words = {word for copy in copies(texts, replace_rate=0.6) for word in copy.split()[:2]}
+    assert words == {"फिल्म", "don't"}
+
+
+@pytest.mark.parametrize("names", [("question", "sentence"), ("review", "text"), ("desc", "back")])
+def test_the_paraphrases_are_never_taken_for_a_text(names):
+    own, again = ["the parcel never came to my door"], ["my box did not arrive at the house"]
+    source, options = dict(zip(names, (own, again), strict=True)), {"paraphrase_column": names[1]}
+    pool = read_inputs(source, None, None, config.DataConfig(**options)).pool
+    assert (pool.texts(), list(paraphrases.preferred(pool, own))) == (own, again)
+
+
 def table(last="E"):
     return {
         "text": ["a", "b", "", "c", "d", "e", "f"],

@@ -15,7 +15,7 @@ KEY, TASK = jax.random.key(0), Task(classes=2, labeled=20, pool=400)
 # A quarter of the rows are of class 1, and every other row is uncertain.
 MEASURES = {
     "label": (np.arange(400) >= 300).astype(int),
-    "bald": np.tile(np.float32([0, 0.9]), 200),
+    "bald": np.tile(np.float32([0, 0.69]), 200),
     "variance": np.tile(np.float32([1e-4, 1e-1]), 200),
 }
 
@@ -32,11 +32,22 @@ def test_bald_tells_disagreement_from_mere_doubt():
     np.testing.assert_allclose(measures["variance"], [0, 0.16], atol=1e-6)
 
 
+def test_the_variance_is_that_of_the_pseudo_labels_probability():
+    passes = np.array([[[0.1, 0.1, 0.8]], [[0.2, 0.4, 0.4]]])
+    seen = Seen(None, np.log(passes[0]), None, np.log(passes))
+    assert jax.jit(Ust().measure)(None, seen, None)["variance"][0] == pytest.approx(0.04, 1e-4)
+
+
+def test_a_model_without_dropout_is_warned_of():
+    assert Ust().advice(planned(Ust())[1].stats) is None
+    assert "dropout rate" in Ust().advice(planned(Ust(), variance=np.zeros(400))[1].stats)
+
+
 @pytest.mark.parametrize("kind", [Ust, Cest])
 def test_each_class_gives_as_many_rows_and_mostly_certain_ones(kind):
     state, plan = planned(kind(c=5))
     assert np.bincount(plan.labels[plan.chosen]).tolist() == [50, 50]
-    assert 0.7 < np.mean(MEASURES["bald"][plan.chosen] == 0) < 1
+    assert 0.6 < np.mean(MEASURES["bald"][plan.chosen] == 0) < 1
     np.testing.assert_array_equal(state.variances, MEASURES["variance"])
 
 
@@ -78,6 +89,15 @@ def test_the_graph_links_a_text_to_the_most_certain_of_its_class_and_of_the_othe
     d = 2 * np.sin(angles / 2)
     pull, push = np.mean(d[[2, 3]] ** 2), np.mean(np.maximum(1 - d[[5, 6]], 0) ** 2)
     assert losses[0, 0] == pytest.approx((pull + push) / 2, abs=1e-5)
+
+
+def test_cest_orders_the_graph_by_the_drawn_rows_own_variances():
+    model, drawn = fakes.bag(), fakes.batch([[word] for word in range(6)], [0] * 6, slots=2)
+    loss = jax.jit(lambda v: Cest().loss(model, CertaintyState(None, v), {"drawn": drawn}, KEY, 0))
+    variances = np.float32([0.5, 0.6, 0.1, 0.4, 0.2, 0.3])
+    expected = graph_loss(model(drawn).embeddings, drawn, variances.reshape(3, 2)).mean()
+    assert loss(variances)[1]["contrast"] == pytest.approx(float(expected), 1e-4)
+    assert loss(variances[::-1])[1]["contrast"] != pytest.approx(float(expected), 1e-2)
 
 
 def test_cest_caps_the_slope_of_the_loss_and_adds_the_graph():

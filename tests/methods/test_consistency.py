@@ -66,6 +66,14 @@ def test_vat_steps_the_same_length_on_each_text_of_a_packed_row(sharpness):
     assert not padding.any()
 
 
+def test_vat_steps_as_far_on_each_hypothesis_as_on_a_lone_text():
+    one = fakes.batch(DRAWN[:1])
+    tokens = ("ids", "types", "positions", "segments")
+    three = one._replace(**{name: np.repeat(getattr(one, name), 3, axis=1) for name in tokens})
+    lone, each = (np.sum(jax.jit(Vat().attack)(MODEL, b, KEY)[1] ** 2) for b in (one, three))
+    assert each / 3 == close(lone)
+
+
 def test_power_iteration_finds_the_top_eigenvector():
     head = MODEL.params["head"]
 

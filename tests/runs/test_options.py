@@ -39,6 +39,11 @@ def test_an_option_changes_the_model(finished, task, change):
     assert np.abs(train(task, **change).model.predict_proba(PROBES) - usual).max() > 1e-4
 
 
+def test_a_checkpoint_after_every_round_can_be_left_out(finished, task, tmp_path):
+    train(task, checkpoint={"every_round": False}, out=tmp_path)
+    assert [len(list(run.glob("checkpoints/[0-9]*"))) for run in (finished[0], tmp_path)] == [1, 0]
+
+
 def test_max_unlabeled_takes_the_first_rows(task_files):
     setups = [
         prepare_only(config.parse(task_files["config"], {"data.max_unlabeled": most}))

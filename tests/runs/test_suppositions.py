@@ -8,6 +8,7 @@ import pytest
 import jaxst
 from jaxst import JaxstError, config
 from jaxst.data.templates import prompts
+from jaxst.models import load_pretrained
 from jaxst.planning import prepare_only
 from jaxst.runs.saved_model import read_spec
 from tests import tiny, toy
@@ -113,12 +114,44 @@ def test_gnc_starts_from_it_as_from_any_teacher(pretrained, settings, task_files
     later = {"method": "gnc", "model": str(pretrained[0] / "model")}
     later["unlabeled"] = task_files["unlabeled"]
     setup = prepare_only(config.parse(later, {"template": "sst2"}))
-    assert (setup.config.template.form, setup.continues) == ("supposition", False)
+    assert (setup.spec.wording.template.form, setup.continues) == ("supposition", False)
     order = pretrained[1].model.classes
     expected = order.index("entailment"), order.index("contradiction"), 1
     assert dataclasses.astuple(setup.spec.entailment) == expected
     with pytest.raises(JaxstError, match="There are no classes"):
         prepare_only(config.parse(later))
+
+
+def test_rows_that_it_may_have_seen_are_not_held_out(pretrained, settings, tmp_path):
+    model = str(pretrained[0] / "model")
+    jaxst.train(settings, method="supervised", model=model, finetune={"steps": 0}, out=tmp_path)
+    pool = toy.write_csv(tmp_path / "pool.csv", [row[:2] for row in PAIRS], ["text_a", "text_b"])
+    for start, continues in ((model, False), (str(tmp_path / "model"), True)):
+        later = {"method": "auto", "model": start, "unlabeled": pool}
+        setup = prepare_only(config.parse(settings, later))
+        assert (setup.job.fold_count, setup.continues) == (1, continues)
+
+
+def test_a_runs_config_and_its_model_take_later_changes_to_the_template(pretrained, tmp_path):
+    def asked(*layers):
+        run = jaxst.train(config.as_dict(config.parse(*layers, {"out": None})))
+        wording = run.model._spec.wording
+        return prompts("X", wording.template, wording.descriptions)[0].parts
+
+    usual = {"method": "zero-shot", "template": "sst2"}
+    jaxst.train(usual, model=pretrained[0] / "model", out=tmp_path)
+    reworded = asked(tmp_path / "config.yaml", {"template.hypothesis": "It is fun."})
+    assert reworded == ("It is fun is entailed by X",)
+    as_pairs = {"method": "zero-shot", "model": tmp_path / "model", "template.form": "pair"}
+    assert asked(as_pairs) == ("X", "The movie is good.")
+
+
+def test_the_checkpoints_head_is_kept_for_rows_without_neutral(settings, tmp_path):
+    rows = [row for row in PAIRS if row[2] != "neutral"]
+    file = toy.write_csv(tmp_path / "two.csv", rows, ["premise", "hypothesis", "label"])
+    setup = prepare_only(config.parse(settings, {"labeled": file}))
+    usual = load_pretrained(settings["model"]).params["head"]["kernel"]
+    np.testing.assert_array_equal(setup.pretrained.params["head"]["kernel"], usual)
 
 
 def test_a_trained_nli_head_keeps_the_encoders_rate_and_sees_each_form_once(settings):
@@ -131,7 +164,8 @@ def test_a_trained_nli_head_keeps_the_encoders_rate_and_sees_each_form_once(sett
     ("change", "message"),
     [
         ({"labeled": [(a, c) for a, _, c in PAIRS]}, "a premise and a hypothesis"),
-        ({"labeled": [("a", "b", "entailment"), ("c", "d", "not_entailment")]}, "contradiction"),
+        ({"labeled": [("a", "b", "entailment"), ("c", "d", "-")]}, "has the label '-'"),
+        ({"classes": "entailment,other"}, "entailment and contradiction"),
         ({"template": "rte"}, "its own wording"),
         ({"finetune": {"folds": 2}}, "finetune.folds"),
     ],

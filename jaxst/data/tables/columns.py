@@ -75,6 +75,7 @@ class _Chooser:
         return options
 
     def choose(self, options: ReadOptions, labels: Labels) -> Roles:
+        self.free = [column for column in self.free if column != options.reserved]
         text = self._told_text(options.text_column)
         pair = self._told(options.pair_column, "--pair-column") if options.pair_column else None
         label = self._told_label(options.label_column, labels) if options.label_column else None

@@ -76,6 +76,11 @@ class ReadOptions:
         return value
 
     @property
+    def reserved(self) -> str | None:
+        """A column with another use, which is neither a text nor the label."""
+        return None
+
+    @property
     def columns(self) -> tuple[str, ...]:
         """Every column that these options name."""
         return tuple(filter(None, [*self.text_column, self.pair_column, self.label_column]))
