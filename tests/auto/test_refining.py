@@ -110,17 +110,44 @@ def test_rows_that_say_nothing_of_their_labels_are_scored_near_chance():
 
 def test_the_head_is_as_sure_as_it_was_found_to_be_accurate():
     evidence, _ = world()
-    sure = [
-        softmax(state.pool.logits, axis=1).max(axis=1).mean() - state.accuracy
-        for state in (review(evidence), review(evidence, calibrate=False))
-    ]
-    assert abs(sure[0]) < 1e-3 < abs(sure[1])
+    new = points(np.arange(6000) % CLASSES, np.random.default_rng(1))
+
+    def gap(state):
+        logits = new @ state.kept["head"]["kernel"] + state.kept["head"]["bias"]
+        return abs(softmax(logits, axis=1).max(axis=1).mean() - state.accuracy)
+
+    assert gap(review(evidence)) < 0.02 < gap(review(evidence, calibrate=False))
 
 
 @pytest.mark.parametrize("change", [{"k": 3}, {"smoothing": 0.1}, {"c_bar": 0.2}], ids=str)
 def test_an_option_changes_the_pseudo_labels(change):
     evidence = world()[0]._replace(folds=None)
     assert np.abs(review(evidence, **change).targets - review(evidence).targets).max() > 0.02
+
+
+def test_the_saved_head_is_calibrated_for_new_rows_and_not_for_those_it_was_fitted_to():
+    classes, width, rng = 20, 200, np.random.default_rng(0)
+
+    def made(count):
+        labels = np.arange(count, dtype="i") % classes
+        return (4 * np.eye(width)[labels] + rng.normal(size=(count, width))).astype("f"), labels
+
+    (pool, truth), (known, labels), (new, _) = made(POOL), made(40), made(4000)
+    blank = {"head": {"kernel": np.zeros((width, classes), "f"), "bias": np.zeros(classes, "f")}}
+    task, method = Task(classes, len(labels), POOL), Auto(refinements=0)
+    state = method.init(task, blank, None)._replace(
+        targets=np.eye(classes, dtype="f")[truth], prior=np.full(classes, 0.05), accuracy=0.7
+    )
+    measures = {"logits": pool[:, :classes], "embeddings": pool}
+    evidence = Evidence(measures, Anchors(known, labels, known[:, :classes]))
+    state, for_training = method.review(state, task, 2, evidence, blank)
+
+    def confidence(params):
+        return softmax(new @ params["head"]["kernel"] + params["head"]["bias"], 1).max(1).mean()
+
+    target = 0.7 / (0.7 + 0.85 * 0.3)
+    assert confidence(method.final_params(state, for_training)) == pytest.approx(target, abs=0.03)
+    assert confidence(for_training) < target - 0.06
 
 
 def test_the_draw_favours_sure_rows_and_the_weights_follow_confidence():

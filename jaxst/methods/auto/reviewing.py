@@ -24,6 +24,7 @@ from jaxst.training.probe import fit_head
 _ASSUMED_ACCURACY = 0.8
 _FEWEST_HELD_OUT = 12
 _HEAD_C = 3.0
+_SPARED_SHARE, _MOST_SHARPENING = 0.2, 2.0
 # A student has had every label and the whole pool, so its odds of a mistake are below the estimate.
 _STUDENT_ODDS = 0.85
 
@@ -54,14 +55,20 @@ class Reviewing(Method):
                 return state, state.kept
             return self._keep(state, params, seen, state.start_accuracy)
 
-        if head := _fitted_head(task, evidence, targets):
+        if head := _fitted_head(task, evidence, targets, np.ones(len(targets), bool)):
             params = {**params, "head": head}
-            seen = seen._replace(logits=seen.embeddings @ head["kernel"] + head["bias"])
+            seen = seen._replace(logits=_logits(head, seen.embeddings))
         state = state.believing(targets, round, changed=round > 1 or head is not None)
         accuracy = float(state.accuracy)
         if round > 1:
             accuracy /= accuracy + _STUDENT_ODDS * (1 - accuracy)
-        return self._keep(state, params, seen, accuracy)
+        state, params = self._keep(state, params, seen, accuracy)
+        if head and state.calibrated:  # Training goes on with pool rows, and so with their scale.
+            state = state.sharpened(_for_new_rows(task, evidence, targets, seen.logits, accuracy))
+        return state, params
+
+    def final_params(self, state: AutoState, params: Params) -> Params:
+        return state.kept
 
     def _label_at_start(
         self, state: AutoState, task: Task, evidence: Evidence
@@ -123,9 +130,9 @@ class Reviewing(Method):
         self, state: AutoState, params: Params, seen: Outputs, accuracy: Any
     ) -> tuple[AutoState, Params]:
         """Scales the head until it is on average as sure of the pool as it is accurate."""
-        (rows, classes), accuracy = seen.logits.shape, float(accuracy)
+        rows, accuracy = len(seen.logits), float(accuracy)
         calibrated = self.calibrate and rows >= guard.FEWEST_ROWS and not np.isnan(accuracy)
-        scale = float(scale_for(seen.logits, max(accuracy, 1.05 / classes))) if calibrated else 1.0
+        scale = _scale(seen.logits, accuracy) if calibrated else 1.0
         kept = {**params, "head": optax.tree.scale(scale, params["head"])}
         pool = seen._replace(logits=scale * seen.logits)
         return state._replace(kept=kept, pool=pool, calibrated=np.bool_(calibrated)), kept
@@ -153,9 +160,34 @@ def _with_fair_baseline(
     return fair
 
 
-def _fitted_head(task: Task, evidence: Evidence, targets: np.ndarray) -> Params | None:
-    """A head that gives the pool its pseudo-labels, if the model's head can be replaced."""
-    embeddings, labels = [evidence.measures["embeddings"]], [targets.argmax(axis=1)]
+def _scale(logits: Any, accuracy: float) -> float:
+    return float(scale_for(logits, max(accuracy, 1.05 / logits.shape[1])))
+
+
+def _logits(head: Params, embeddings: Any) -> Any:
+    return embeddings @ head["kernel"] + head["bias"]
+
+
+def _for_new_rows(
+    task: Task, evidence: Evidence, targets: np.ndarray, logits: Any, accuracy: float
+) -> float:
+    """How much more scale new rows need, since a head is surer of the rows that it was fitted to.
+
+    A second head, fitted without some of the pool, shows that on those rows.
+    """
+    spared = np.random.default_rng(0).random(len(targets)) < _SPARED_SHARE
+    if not (head := _fitted_head(task, evidence, targets, ~spared)):
+        return 1.0
+    as_new = _logits(head, evidence.measures["embeddings"][spared])
+    factor = _scale(as_new, accuracy) / _scale(logits[spared], accuracy)
+    return float(np.clip(factor, 1.0, _MOST_SHARPENING))
+
+
+def _fitted_head(
+    task: Task, evidence: Evidence, targets: np.ndarray, rows: np.ndarray
+) -> Params | None:
+    """A head that gives these pool rows their pseudo-labels, if the model's can be replaced."""
+    embeddings, labels = [evidence.measures["embeddings"][rows]], [targets[rows].argmax(axis=1)]
     if evidence.anchors is not None:
         embeddings.append(evidence.anchors.embeddings)
         labels.append(evidence.anchors.labels)
@@ -164,4 +196,5 @@ def _fitted_head(task: Task, evidence: Evidence, targets: np.ndarray) -> Params 
         labels.append(np.arange(task.classes))
     if not task.linear_head or len(np.unique(np.concatenate(labels))) < task.classes:
         return None
-    return fit_head(np.concatenate(embeddings), np.concatenate(labels), _HEAD_C, rough=True)
+    inverse_penalty = _HEAD_C / rows.mean()  # So that fewer rows give weights as large.
+    return fit_head(np.concatenate(embeddings), np.concatenate(labels), inverse_penalty, rough=True)

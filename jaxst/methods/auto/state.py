@@ -4,6 +4,7 @@ import functools
 from typing import Any, NamedTuple
 
 import numpy as np
+import optax
 
 from jaxst.methods.auto.guard import REASONS, Alarm
 from jaxst.methods.base import Findings, Task
@@ -59,6 +60,10 @@ class AutoState(NamedTuple):
 
     def believing(self, targets: np.ndarray, round: int, changed: bool) -> "AutoState":
         return self._replace(targets=targets, reviews=np.int32(round), changed=np.bool_(changed))
+
+    def sharpened(self, factor: float) -> "AutoState":
+        kept = {**self.kept, "head": optax.tree.scale(factor, self.kept["head"])}
+        return self._replace(kept=kept, pool=self.pool._replace(logits=factor * self.pool.logits))
 
     def findings(self) -> Findings:
         figures = {
