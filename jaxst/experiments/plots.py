@@ -131,8 +131,8 @@ def _errors_by_round(rounds: Sequence[RoundError], design: Design) -> Figure | N
                 known = (r for r in shared if r.weighted_error is not None)
                 weighted = [(r.round, 100 * (r.weighted_error or 0)) for r in known]
                 _curve(axes, weighted, style | {"label": f"{method}, by weight", "ls": ":"})
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-        axes.set(xlabel="round", ylabel="chosen pseudo-labels that are wrong, %")
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+        axes.set(xlabel="round", ylabel="wrong pseudo-labels, %")
 
     return _panels(_grouped(rounds, lambda r: r.task), draw, "The mean and the range over seeds")
 
@@ -165,6 +165,7 @@ def _panels(
     for number, (key, contents) in enumerate(panels.items(), 1):
         axes = figure.add_subplot(rows, columns, number)
         axes.set_title(key if isinstance(key, str) else key[0])
+        axes.locator_params("x", nbins=5)
         draw(axes, contents)
         handles, labels = axes.get_legend_handles_labels()
         legend.update(zip(labels, handles, strict=True))
