@@ -11,7 +11,7 @@ import filelock
 
 from jaxst.errors import JaxstError
 from jaxst.experiments.cells import Cell
-from jaxst.runs.identity import with_newer_settings
+from jaxst.runs.identity import difference, with_newer_settings
 from jaxst.runs.locks import LOCK_FILE, is_remote
 
 FORMAT = 1
@@ -67,7 +67,7 @@ class ExperimentFolder:
         stored = with_newer_settings(record["identity"])
         for key, value in cell.identity.items():
             if (before := stored.get(key)) != value:
-                held = _HASHED.get(key, f"{key} = {before!r:.80}, not {value!r:.80}")
+                held = _HASHED.get(key) or difference(key, before, value)
                 raise JaxstError(
                     f"{self.name} holds {cell.name} with {held}. It was left as it is. Restore the "
                     "config, give the changed task or method a new name, or delete "

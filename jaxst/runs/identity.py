@@ -59,9 +59,17 @@ def check_same_run(
     for key, value in deciding(config).items():
         before = asked.get(key), resolved.get(key)
         if value not in before and key not in judged:
-            raise JaxstError(
-                f"{folder} holds a run with {key} = {before[1]!r:.80}, not {value!r:.80}. {advice}"
-            )
+            held = difference(key, before[1], value)
+            raise JaxstError(f"{folder} holds a run with {held}. {advice}")
+
+
+def difference(key: str, before: Any, value: Any) -> str:
+    """In words. Of two mappings, only an entry that differs."""
+    if isinstance(before, dict) and isinstance(value, dict):
+        for name in before | value:
+            if before.get(name) != value.get(name):
+                return difference(f"{key}.{name}", before.get(name), value.get(name))
+    return f"{key} = {before!r:.80}, not {value!r:.80}"
 
 
 def is_local(config: Config) -> bool:

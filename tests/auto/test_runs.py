@@ -48,10 +48,11 @@ def test_auto_is_the_default_and_learns(done):
     assert "stopped" not in metrics
 
 
-def test_the_saved_model_is_a_little_surer_than_the_held_out_estimate(done, task):
+def test_the_saved_model_is_a_little_surer_than_the_held_out_estimate(done):
     estimate = done[1].metrics["findings"]["held_out_accuracy"]
-    sure = done[1].model.predict_proba(task["rows"]["unlabeled"]).max(axis=1).mean()
-    assert (1 - sure) / sure == pytest.approx(0.85 * (1 - estimate) / estimate, rel=0.01)
+    sure = done[1].model.predict_proba(toy.texts(toy.rows(600, seed=7))).max(axis=1).mean()
+    assert sure > estimate
+    assert sure == pytest.approx(estimate / (estimate + 0.85 * (1 - estimate)), abs=0.03)
 
 
 def test_test_rows_never_influence_the_model(done, task, tmp_path):

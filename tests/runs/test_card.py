@@ -11,7 +11,7 @@ from jaxst.runs.saved_model import read_spec
 
 pytestmark = pytest.mark.torch
 
-PAIRS = [("rain", "snow", "entailment"), ("golf", "plum", "contradiction")]
+PAIRS = [("rain", "snow", label) for label in ("entailment", "contradiction", "neutral")]
 
 
 @pytest.mark.parametrize(
