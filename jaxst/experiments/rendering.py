@@ -17,6 +17,7 @@ _DETAILS = (
     *("baseline", "difference", "95% interval", "stability", "seconds"),
 )
 _LATEX = str.maketrans({"_": r"\_", "%": r"\%", "±": r"$\pm$"})
+_SHRINK_TO_FIT = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}"
 
 
 class Table(NamedTuple):
@@ -110,13 +111,14 @@ def _latex(table: Table) -> str:
         r"\begin{table}",
         r"\centering",
         rf"\caption{{{table.title.translate(_LATEX)}}}",
+        _SHRINK_TO_FIT + "{%",
         rf"\begin{{tabular}}{{l{'r' * (len(table.header) - 1)}}}",
         r"\toprule",
         header,
         r"\midrule",
         *rows,
         r"\bottomrule",
-        r"\end{tabular}",
+        r"\end{tabular}}",
         r"\end{table}",
         "",
     ]

@@ -168,6 +168,7 @@ def test_the_tables_agree_with_the_runs(first):
         f"twice & 0 & 8 & 2 & {100 * mean:.1f} &"
         in latex.partition(r"toy/hard\_set: accuracy in \%")[2]
     )
+    assert latex.count(r"\resizebox") == latex.count(r"\end{tabular}}") == latex.count("caption")
 
 
 @pytest.mark.usefixtures("no_models")
