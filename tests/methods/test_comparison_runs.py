@@ -8,6 +8,7 @@ import jaxst
 from jaxst import JaxstError, config
 from jaxst.methods import MeanTeacher
 from jaxst.runs import identity
+from tests.resuming import assert_unbroken, interrupt
 
 
 def train(task, **changes):
@@ -17,6 +18,7 @@ def train(task, **changes):
 @pytest.mark.parametrize(
     ("method", "options", "term"),
     [
+        ("mean-teacher", {}, "consistency"),
         ("vat", {}, "consistency"),
         ("uda", {"threshold": 0.5}, "consistency"),
         ("mixtext", {}, "consistency"),
@@ -24,12 +26,18 @@ def train(task, **changes):
         ("cest", {"rounds": 1, "passes": 3}, "contrast"),
     ],
 )
-def test_a_method_runs_with_its_own_term_at_work(task, method, options, term):
-    metrics = train(task, method=method, **{method: {"steps": 4, **options}}).metrics
-    _, summary = metrics["rounds"]
+def test_a_method_runs_its_own_term_and_resumes_within_it(task, tmp_path, method, options, term):
+    settings = {"method": method, method: {"steps": 4, **options}}
+    metrics = train(task, **settings, out=tmp_path / "whole").metrics
+    start, summary = metrics["rounds"]
     assert summary["steps"] == 4
     assert summary[term] > 0
     assert metrics["test"]["accuracy"] > 0.7
+
+    midway = start["steps"] + 2
+    interrupt(task["config"], tmp_path / "broken", midway, **task["rows"], **settings)
+    train(task, **settings, out=tmp_path / "broken")
+    assert_unbroken(tmp_path / "broken", tmp_path / "whole", resumed_from=midway)
 
 
 def test_the_result_of_mean_teacher_is_the_teacher(task, monkeypatch):

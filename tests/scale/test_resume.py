@@ -1,7 +1,6 @@
 """However a run stops, the same command finishes it, and nothing else may touch its folder."""
 
 import dataclasses
-import json
 import resource
 import shutil
 import signal
@@ -16,28 +15,12 @@ from jaxst.methods import loop
 from jaxst.models import load_pretrained
 from jaxst.runs.monitor import Monitor
 from tests import toy
+from tests.resuming import assert_unbroken, at_step, interrupt
 from tests.scale import worker
 
 EVERY_STEP = {"checkpoint": {"every_seconds": 0}}
 # Step 9 is in round 1 and step 13 in round 2, when the scores already matter.
 EARLY, LATE = 9, 13
-
-
-def at_step(step, action):
-    return lambda event: action() if (event["event"], event["step"]) == ("step", step) else None
-
-
-def interrupt(config, out, step, **settings):
-    stop = at_step(step, lambda: signal.raise_signal(signal.SIGTERM))
-    with pytest.raises(KeyboardInterrupt, match="Run the same command again"):
-        jaxst.train(config, **settings, out=out, callback=stop)
-
-
-def assert_unbroken(folder, reference, resumed_from):
-    np.testing.assert_array_equal(toy.weights(folder), toy.weights(reference))
-    assert (folder / "log.jsonl").read_text() == (reference / "log.jsonl").read_text()
-    ours, theirs = (json.loads((f / "metrics.json").read_text()) for f in (folder, reference))
-    assert (ours["resumed_from_step"], ours["rounds"]) == (resumed_from, theirs["rounds"])
 
 
 def checkpoints(folder):
