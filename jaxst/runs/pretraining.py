@@ -18,11 +18,9 @@ from jaxst.runs.inputs import label_indices
 from jaxst.runs.saved_model import Spec
 
 _CLASSES = ("contradiction", "entailment", "neutral")
-_PLAIN = Template(
-    premise="{text_a}",
-    hypothesis="{text_b}",
-    supposition="{text_b} is entailed by {text_a}",
-    form="supposition",
+# RTE's wording is MNLI's, but here every class of the head is trained.
+_PLAIN = dataclasses.replace(
+    Template(name="rte").completed("supposition"), name=None, true_class=None
 )
 _NEGATED = dataclasses.replace(_PLAIN, supposition="{text_b} is not true when {text_a} is true")
 

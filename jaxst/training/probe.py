@@ -28,3 +28,7 @@ def fit_head(
     if len(fit.classes_) == 2:
         kernel, bias = np.hstack([-kernel, kernel]) / 2, np.hstack([-bias, bias]) / 2
     return {"kernel": kernel.astype(np.float32), "bias": bias.astype(np.float32)}
+
+
+def head_logits(head: Params, embeddings: np.ndarray) -> np.ndarray:
+    return embeddings @ head["kernel"] + head["bias"]

@@ -11,7 +11,7 @@ from jaxst.methods.auto.calibration import estimate_prior, scale_for
 from jaxst.methods.auto.refining import Known, Queries, Rules, refine
 from jaxst.methods.base import Anchors, Evidence, Task
 from jaxst.methods.teacher import without_class_bias
-from jaxst.training.probe import fit_head
+from jaxst.training.probe import fit_head, head_logits
 
 _FIRST_GUESS_C = 30.0
 # Neighbours say nothing unless a class has several times as many rows.
@@ -95,7 +95,7 @@ class Labeler:
         if self.task.linear_head and self.task.labeled and counts.all():
             weights = counts.mean() / counts[labels]
             head = fit_head(known.features[shown], labels, _FIRST_GUESS_C, weights, rough=True)
-            return self._queries.features @ head["kernel"] + head["bias"]
+            return head_logits(head, self._queries.features)
         logits = self._every("logits")
         is_raw_entailment = not (self.task.linear_head or self.task.labeled)
         # Two classes may share one statement, whose two logits are already set against each other.

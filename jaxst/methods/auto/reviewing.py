@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import optax
 from scipy.special import softmax
 
 from jaxst import kernels
@@ -18,7 +17,7 @@ from jaxst.methods.comparing import as_in_pool, effective_rows
 from jaxst.options import Count, Fraction, Natural, Positive, options
 from jaxst.training.mesh import to_host
 from jaxst.training.model import Outputs, Params
-from jaxst.training.probe import fit_head
+from jaxst.training.probe import fit_head, head_logits
 
 # Stands in for the accuracy where no labels can measure it.
 _ASSUMED_ACCURACY = 0.8
@@ -57,14 +56,14 @@ class Reviewing(Method):
 
         if head := _fitted_head(task, evidence, targets, np.ones(len(targets), bool)):
             params = {**params, "head": head}
-            seen = seen._replace(logits=_logits(head, seen.embeddings))
+            seen = seen._replace(logits=head_logits(head, seen.embeddings))
         state = state.believing(targets, round, changed=round > 1 or head is not None)
         accuracy = float(state.accuracy)
         if round > 1:
             accuracy /= accuracy + _STUDENT_ODDS * (1 - accuracy)
         state, params = self._keep(state, params, seen, accuracy)
         if head and state.calibrated:  # Training goes on with pool rows, and so with their scale.
-            state = state.sharpened(_for_new_rows(task, evidence, targets, seen.logits, accuracy))
+            state = state.scaled(_for_new_rows(task, evidence, targets, seen.logits, accuracy))
         return state, params
 
     def final_params(self, state: AutoState, params: Params) -> Params:
@@ -132,10 +131,9 @@ class Reviewing(Method):
         """Scales the head until it is on average as sure of the pool as it is accurate."""
         rows, accuracy = len(seen.logits), float(accuracy)
         calibrated = self.calibrate and rows >= guard.FEWEST_ROWS and not np.isnan(accuracy)
-        scale = _scale(seen.logits, accuracy) if calibrated else 1.0
-        kept = {**params, "head": optax.tree.scale(scale, params["head"])}
-        pool = seen._replace(logits=scale * seen.logits)
-        return state._replace(kept=kept, pool=pool, calibrated=np.bool_(calibrated)), kept
+        state = state._replace(kept=params, pool=seen, calibrated=np.bool_(calibrated))
+        state = state.scaled(_scale(seen.logits, accuracy) if calibrated else 1.0)
+        return state, state.kept
 
 
 def _hits(scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
@@ -164,10 +162,6 @@ def _scale(logits: Any, accuracy: float) -> float:
     return float(scale_for(logits, max(accuracy, 1.05 / logits.shape[1])))
 
 
-def _logits(head: Params, embeddings: Any) -> Any:
-    return embeddings @ head["kernel"] + head["bias"]
-
-
 def _for_new_rows(
     task: Task, evidence: Evidence, targets: np.ndarray, logits: Any, accuracy: float
 ) -> float:
@@ -178,7 +172,7 @@ def _for_new_rows(
     spared = np.random.default_rng(0).random(len(targets)) < _SPARED_SHARE
     if not (head := _fitted_head(task, evidence, targets, ~spared)):
         return 1.0
-    as_new = _logits(head, evidence.measures["embeddings"][spared])
+    as_new = head_logits(head, evidence.measures["embeddings"][spared])
     factor = _scale(as_new, accuracy) / _scale(logits[spared], accuracy)
     return float(np.clip(factor, 1.0, _MOST_SHARPENING))
 

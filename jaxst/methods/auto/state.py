@@ -61,7 +61,7 @@ class AutoState(NamedTuple):
     def believing(self, targets: np.ndarray, round: int, changed: bool) -> "AutoState":
         return self._replace(targets=targets, reviews=np.int32(round), changed=np.bool_(changed))
 
-    def sharpened(self, factor: float) -> "AutoState":
+    def scaled(self, factor: float) -> "AutoState":
         kept = {**self.kept, "head": optax.tree.scale(factor, self.kept["head"])}
         return self._replace(kept=kept, pool=self.pool._replace(logits=factor * self.pool.logits))
 
