@@ -18,6 +18,7 @@ from jaxst.methods.auto import labeling
 from jaxst.models import load_pretrained
 from jaxst.planning import prepare_only
 from tests import toy
+from tests.resuming import at_step
 
 PROBES = toy.texts(toy.rows(12, seed=9))
 SETTINGS = {"method": "auto", "auto.batch_size": 9, "auto.drawn_rows": 60}
@@ -64,10 +65,7 @@ def test_test_rows_never_influence_the_model(done, task, tmp_path):
 
 @pytest.mark.parametrize("step", [6, 8, 20], ids=["between folds", "in a fold", "in the round"])
 def test_an_interrupted_run_ends_bit_for_bit(done, task, tmp_path, step):
-    def stop(event):
-        if (event["event"], event["step"]) == ("step", step):
-            signal.raise_signal(signal.SIGTERM)
-
+    stop = at_step(step, lambda: signal.raise_signal(signal.SIGTERM))
     with pytest.raises(KeyboardInterrupt):
         train(task, out=tmp_path, callback=stop)
     assert train(task, out=tmp_path).metrics["resumed_from_step"] == step
