@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxst.data.batches import Batch
 from jaxst.data.packing import EMPTY
 from jaxst.methods.consistency import AugmentedConsistency, divergence, joined, row_keys
-from jaxst.options import Positive, options
+from jaxst.options import Fraction, NonNegative, Positive, options
 from jaxst.training.model import Model
 from jaxst.training.step import Metrics, Step
 
@@ -20,7 +20,7 @@ _TWELFTHS = (7, 9, 12)
 class MixText(AugmentedConsistency):
     """MixText (Chen et al. 2020).
 
-    A pool text and its augmented copy share a guessed label: their mean prediction, sharpened.
+    A pool text and its augmented copy share a guessed label: the text's prediction, sharpened.
     Each text of a step, labeled or not, is then mixed with another at a random layer, and is
     trained towards the same mixture of their labels.
     """
@@ -29,13 +29,16 @@ class MixText(AugmentedConsistency):
 
     alpha: Positive = 0.75
     temperature: Positive = 0.5
+    # Mixing keeps the labeled loss from vanishing, so in a short round it would drown the pool's.
+    weight: NonNegative = 10.0
+    replace_rate: Fraction = 0.1
 
     def loss(
         self, model: Model, state: Any, batches: dict[str, Batch], key: jax.Array, step: Step
     ) -> tuple[jax.Array, Metrics]:
-        guess_key, share_key, layer_key, partner_key, dropout_key = jax.random.split(key, 5)
+        share_key, layer_key, partner_key, dropout_key = jax.random.split(key, 4)
         labeled, drawn, copy = batches["labeled"], batches["drawn"], batches["augmented"]
-        guessed = self.guess(jax.lax.stop_gradient(model), drawn, copy, guess_key)
+        guessed = jax.nn.softmax(jax.lax.stop_gradient(model)(drawn).logits / self.temperature)
         given = jax.nn.one_hot(labeled.labels, guessed.shape[-1])
         texts, targets = joined(labeled, drawn, copy), jnp.concatenate([given, guessed, guessed])
 
@@ -50,10 +53,6 @@ class MixText(AugmentedConsistency):
         consistency = joined(drawn, copy).mean(on_pool) / 2
         loss = labeled.mean(on_labeled) + step.progress * self.weight * consistency
         return loss, {"consistency": consistency}
-
-    def guess(self, model: Model, drawn: Batch, copy: Batch, key: jax.Array) -> jax.Array:
-        first, second = (jax.nn.softmax(o.logits) for o in model.together(drawn, copy, key=key))
-        return jax.nn.softmax(jnp.log(first + second) / self.temperature)
 
 
 def mixing_layers(depth: int) -> list[int]:

@@ -165,7 +165,7 @@ def test_mixtext_mixes_the_labels_as_it_mixes_the_states(monkeypatch):
     loss, _ = _loss(method, model, (), batches, KEY, Step(0, 1, 0.5))
 
     alone = probs(model, words[:, None])
-    guess = (alone[3:7] + alone[7:]) ** 3
+    guess = alone[3:7] ** 3
     targets = np.concatenate([np.eye(3), *[guess / guess.sum(axis=1, keepdims=True)] * 2])
     mixed = probs(model, np.stack([words, words, words, np.roll(words, 1)], axis=1))
     gaps = kl(0.75 * targets + 0.25 * np.roll(targets, 1, axis=0), mixed)
