@@ -1,4 +1,4 @@
-# GNC on SST-2 with no labels. Figures and commands: docs/results.md.
+# GNC on SST-2 with no labels. Figures and commands: docs/results-gnc.md.
 #   jaxst train configs/gnc_sst2.yaml --unlabeled FILE --test FILE --out DIR
 # Add --method st for plain self-training, or --method zero-shot for the teacher.
 method: gnc

@@ -16,12 +16,6 @@ import jaxst
 # Each method starts from the baseline's model, so its score is the runs' "start".
 SETS = {
     "agnews": {"per_class": 30, "config": None, "baseline": "supervised", "methods": ["nest"]},
-    "sst2": {
-        "per_class": 0,
-        "config": Path(__file__).parents[1] / "configs" / "gnc_sst2.yaml",
-        "baseline": "zero-shot",
-        "methods": ["st", "gnc"],
-    },
 }
 
 

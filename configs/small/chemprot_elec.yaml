@@ -4,7 +4,7 @@ seeds: 3
 baseline: supervised
 
 settings:
-  st: {rounds: 3, epochs: 1, threshold: 0.9, batch_size: 32}  # As many rounds as NeST.
+  st: {rounds: 3, epochs: 1, batch_size: 32}  # As many rounds as NeST, and below as many rows.
 
 methods: [supervised, st, nest]
 
@@ -17,7 +17,11 @@ tasks:
     pool: 2000
     settings:
       nest: {c: 3}  # With 10, it would draw the whole pool.
+      st: {drop_share: 0.55}
   elec-standin:
     train: data/elec_standin/train.jsonl
     test: data/elec_standin/test.jsonl
     per_class: 30
+    pool: 1000
+    settings:
+      st: {drop_share: 0.4}

@@ -17,7 +17,6 @@ methods:
   st-cs: {method: st, st.drop_share: 0.2}
   gnc:
   gnc-gm: {method: gnc, gnc.robust_cost: gm, baseline: gnc}
-  gnc-cs: {method: gnc, gnc.drop_share: 0.2, baseline: st-cs}
 
 tasks:
   deberta: &sst2
@@ -26,7 +25,7 @@ tasks:
       glue: data/sst2/dev.jsonl
       adv: data/advglue_sst2/dev.jsonl
     pool: 132
-    methods: [zero-shot, st, st-cr, st-cs, gnc, gnc-gm, gnc-cs]
+    methods: [zero-shot, st, st-cr, st-cs, gnc, gnc-gm]
     settings: {template: sst2}
   few-shot: {<<: *sst2, per_class: 6, methods: [supervised, st, gnc]}
   roberta:
