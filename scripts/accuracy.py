@@ -1,6 +1,6 @@
-"""Runs the methods of docs/results.md on one set, and prints its table.
+"""Runs NeST with 30 labels a class, and prints its table in docs/results-nest.md.
 
-    python scripts/accuracy.py agnews DATA runs/accuracy
+    python scripts/accuracy.py data/agnews runs/accuracy
 
 Finished runs are reused, so the command can be interrupted and repeated.
 """
@@ -13,43 +13,27 @@ from make_split import write_split
 
 import jaxst
 
-# Each method starts from the baseline's model, so its score is the runs' "start".
-SETS = {
-    "agnews": {"per_class": 30, "config": None, "baseline": "supervised", "methods": ["nest"]},
-}
-
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("name", choices=SETS)
-    parser.add_argument("data", type=Path, help="a folder with a folder for each set")
+    parser.add_argument("source", type=Path)
     parser.add_argument("out", type=Path)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     args = parser.parse_args()
-    chosen = SETS[args.name]
 
-    table = {name: {} for name in (chosen["baseline"], *chosen["methods"])}
+    table: dict[str, list[float]] = {"supervised": [], "nest": []}
     for seed in args.seeds:
-        split = args.out / f"{args.name}-{seed}"
-        write_split(args.data / args.name, split, seed, chosen["per_class"], pool=4000, test=2000)
-        for method in chosen["methods"]:
-            metrics = jaxst.train(
-                chosen["config"],
-                method=method,
-                labeled=split / "labeled.jsonl" if chosen["per_class"] else None,
-                unlabeled=split / "unlabeled.jsonl",
-                test=split / "test.jsonl",
-                seed=seed,
-                out=split / method,
-            ).metrics
-            table[chosen["baseline"]][seed] = 100 * metrics["start"]["accuracy"]
-            table[method][seed] = 100 * metrics["test"]["accuracy"]
+        split = args.out / f"{args.source.name}-{seed}"
+        write_split(args.source, split, seed, per_class=30, pool=4000, test=2000)
+        rows = {role: split / f"{role}.jsonl" for role in ("labeled", "unlabeled", "test")}
+        metrics = jaxst.train(method="nest", **rows, seed=seed, out=split / "nest").metrics
+        table["supervised"].append(100 * metrics["start"]["accuracy"])
+        table["nest"].append(100 * metrics["test"]["accuracy"])
 
     print("| method |", *(f"seed {seed} |" for seed in args.seeds), "mean |")
     print("| --- " * (len(args.seeds) + 2) + "|")
     for name, scores in table.items():
-        cells = [*scores.values(), statistics.mean(scores.values())]
-        print(f"| `{name}` |", *(f"{cell:.1f} |" for cell in cells))
+        print(f"| `{name}` |", *(f"{cell:.1f} |" for cell in [*scores, statistics.mean(scores)]))
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ settings:
   mean_teacher: {steps: 6000}
   vat: {steps: 6000}
   uda: {steps: 6000}
-  mixtext: {steps: 6000, weight: 1}
+  mixtext: {steps: 6000, weight: 1, replace_rate: 0.3}
   ust: {steps: 2000, passes: 30}
   cest: {steps: 2000, passes: 30}
   st: {rounds: 3, epochs: 1, threshold: 0.9, batch_size: 32, labeled_batch_size: 8}

@@ -172,6 +172,15 @@ def test_mixtext_mixes_the_labels_as_it_mixes_the_states(monkeypatch):
     assert loss == close(gaps[:3].mean() + 0.5 * 4 * gaps[3:].mean())
 
 
+def test_mixtext_guesses_without_dropout(monkeypatch):
+    keys, call = [], fakes.Bag.__call__
+    monkeypatch.setattr(
+        fakes.Bag, "__call__", lambda self, batch, key=None: keys.append(key) or call(self, batch)
+    )
+    jax.eval_shape(MixText().loss, fakes.bag(layers=1), (), fakes.batches(), KEY, Step(0, 1, 0.5))
+    assert keys == [None]
+
+
 def test_mixing_partners_are_other_texts():
     partners = np.array(jax.jit(mixtext.pick_partners)(KEY, fakes.batch(DRAWN, padding=3)))[:4]
     assert sorted(partners) == [0, 1, 2, 3]
