@@ -1,5 +1,7 @@
 """A head fitted to frozen embeddings, as the starting point of fine-tuning."""
 
+from typing import Any
+
 import numpy as np
 
 from jaxst.training.model import Params
@@ -30,5 +32,5 @@ def fit_head(
     return {"kernel": kernel.astype(np.float32), "bias": bias.astype(np.float32)}
 
 
-def head_logits(head: Params, embeddings: np.ndarray) -> np.ndarray:
+def head_logits(head: Params, embeddings: Any) -> Any:
     return embeddings @ head["kernel"] + head["bias"]
