@@ -29,7 +29,7 @@ class MixText(AugmentedConsistency):
 
     alpha: Positive = 0.75
     temperature: Positive = 0.5
-    # Mixing keeps the labeled loss from vanishing, so in a short round it would drown the pool's.
+    # Tuned for the default round, which is far shorter than the authors'.
     weight: NonNegative = 10.0
     replace_rate: Fraction = 0.1
 

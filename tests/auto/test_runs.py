@@ -2,7 +2,6 @@
 
 import csv
 import json
-import signal
 
 import chex
 import jax
@@ -18,7 +17,7 @@ from jaxst.methods.auto import labeling
 from jaxst.models import load_pretrained
 from jaxst.planning import prepare_only
 from tests import toy
-from tests.resuming import at_step
+from tests.resuming import assert_unbroken, interrupt
 
 PROBES = toy.texts(toy.rows(12, seed=9))
 SETTINGS = {"method": "auto", "auto.batch_size": 9, "auto.drawn_rows": 60}
@@ -65,12 +64,10 @@ def test_test_rows_never_influence_the_model(done, task, tmp_path):
 
 @pytest.mark.parametrize("step", [6, 8, 20], ids=["between folds", "in a fold", "in the round"])
 def test_an_interrupted_run_ends_bit_for_bit(done, task, tmp_path, step):
-    stop = at_step(step, lambda: signal.raise_signal(signal.SIGTERM))
-    with pytest.raises(KeyboardInterrupt):
-        train(task, out=tmp_path, callback=stop)
-    assert train(task, out=tmp_path).metrics["resumed_from_step"] == step
-    np.testing.assert_array_equal(toy.weights(tmp_path), toy.weights(done[0]))
-    for name in ("log.jsonl", "audit.csv", "suspect_labels.csv"):
+    interrupt(task["config"], tmp_path, step, **task["rows"], **SETTINGS)
+    train(task, out=tmp_path)
+    assert_unbroken(tmp_path, done[0], resumed_from=step)
+    for name in ("audit.csv", "suspect_labels.csv"):
         assert (tmp_path / name).read_text() == (done[0] / name).read_text()
 
 

@@ -15,7 +15,7 @@ def train(task, **changes):
     return jaxst.train(task["config"], **task["rows"], **changes)
 
 
-@pytest.mark.parametrize(
+each_method = pytest.mark.parametrize(
     ("method", "options", "term"),
     [
         ("mean-teacher", {}, "consistency"),
@@ -26,6 +26,9 @@ def train(task, **changes):
         ("cest", {"rounds": 1, "passes": 3}, "contrast"),
     ],
 )
+
+
+@each_method
 def test_a_method_runs_its_own_term_and_resumes_within_it(task, tmp_path, method, options, term):
     settings = {"method": method, method: {"steps": 4, **options}}
     metrics = train(task, **settings, out=tmp_path / "whole").metrics
@@ -38,6 +41,19 @@ def test_a_method_runs_its_own_term_and_resumes_within_it(task, tmp_path, method
     interrupt(task["config"], tmp_path / "broken", midway, **task["rows"], **settings)
     train(task, **settings, out=tmp_path / "broken")
     assert_unbroken(tmp_path / "broken", tmp_path / "whole", resumed_from=midway)
+
+
+@each_method
+def test_a_method_trains_an_entailment_head_in_micro_batches(
+    task, checkpoint, method, options, term
+):
+    settings = {"model": checkpoint("bert-nli"), "head": "entailment", "compute.accumulation": 2}
+    options = options | ({"threshold": 0} if method == "uda" else {})
+    metrics = train(task, method=method, **settings, **{method: {"steps": 2, **options}}).metrics
+    summary = metrics["rounds"][-1]
+    assert summary["steps"] == 2
+    assert np.isfinite(summary["loss"])
+    assert summary[term] > 0
 
 
 def test_the_result_of_mean_teacher_is_the_teacher(task, monkeypatch):
