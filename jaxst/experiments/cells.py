@@ -51,7 +51,7 @@ def task_cells(design: Design, task: str, data: TaskData) -> Iterator[Cell]:
     splits = {kind: data.split(design.seeds[0], kind) for kind in kinds}
     for name, variant in variants.items():
         with located(f"{task}/{name}"):
-            asked = design.config(task, name)
+            asked = _without_others_sections(design, task, name)
             method = configs.build_method(asked)
             asked = configs.with_options_of(method, asked)
             labeled, pool, _ = splits[variant.pool_labels]
@@ -88,6 +88,15 @@ def parse_worker(text: str) -> tuple[int, int]:
             "two workers are 0/2 and 1/2."
         )
     return int(match[1]), int(match[2])
+
+
+def _without_others_sections(design: Design, task: str, name: str) -> configs.Config:
+    """Shared settings that another method reads are no mistake, so no run warns of them."""
+    config = design.config(task, name)
+    shared = {*configs.idle_sections(config)}
+    shared -= {*configs.idle_sections(configs.parse(design.methods[name].settings))}
+    shared &= {configs.SECTIONS.get(design.config(task, other).method) for other in design.methods}
+    return dataclasses.replace(config, **{key: getattr(configs.Config, key) for key in shared})
 
 
 def _for_drawn_rows(config: configs.Config, data: TaskData) -> configs.Config:

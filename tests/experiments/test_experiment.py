@@ -123,6 +123,16 @@ def test_only_the_models_asked_for_are_kept_and_they_score_as_reported(first, de
     assert reported["tests"]["hard_set"] == jaxst.load(run).evaluate(hard)
 
 
+def test_a_run_warns_only_of_settings_that_were_not_meant_for_another_method(design, tmp_path):
+    methods = design["methods"] | {"misplaced": {"method": "gnc", "st.rounds": 4}}
+    design = design | {"settings": design["settings"] | {"nest.k": 3}, "methods": methods}
+    (tmp_path / "design.yaml").write_text(yaml.safe_dump(design))
+    read = read_design(tmp_path / "design.yaml")
+    data = read_task(read.tasks["toy"], read.read_options("toy"), print)
+    idle = {c.method: {*config.idle_sections(c.config)} for c in task_cells(read, "toy", data)}
+    assert idle == {"zero-shot": {"nest"}, "twice": {"nest"}, "misplaced": {"nest", "st"}}
+
+
 def test_pseudo_labels_are_checked_against_the_pools_own(first, design):
     task = read_design(first[0] / "design.yaml")
     data = read_task(task.tasks["toy"], task.read_options("toy"), print)
