@@ -17,7 +17,6 @@ methods:
   cest:
   nest:
   gnc: {data.max_unlabeled: 500}  # It takes a dozen epochs.
-  auto:
   all-labels: {method: supervised, pool_labels: true}
   st-cr: {method: st, st.confidence_penalty: 0.1, st.threshold: 0}
   st-cs: {method: st, st.drop_share: 0.2, st.threshold: 0}
@@ -31,8 +30,8 @@ tasks:
     per_class: 30
     pool: 2000
     test_rows: 2000
-    methods: [supervised, mean-teacher, vat, uda, mixtext, st, ust, cest, nest, gnc, auto, all-labels]
-    settings: {data.max_length: 64, ust.passes: 5, cest.passes: 5}
+    methods: [supervised, mean-teacher, vat, uda, mixtext, st, ust, cest, nest, gnc, all-labels]
+    settings: {data.max_length: 32, ust.passes: 5, cest.passes: 5}
   tiny:
     <<: *agnews
     methods: [supervised, mean-teacher, vat, uda, mixtext, st, ust, cest, nest, gnc,
