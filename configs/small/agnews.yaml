@@ -31,7 +31,7 @@ tasks:
     pool: 2000
     test_rows: 2000
     methods: [supervised, mean-teacher, vat, uda, mixtext, st, ust, cest, nest, gnc, all-labels]
-    settings: {data.max_length: 32, ust.passes: 5, cest.passes: 5}
+    settings: {data.max_length: 64, ust.passes: 5, cest.passes: 5}
   tiny:
     <<: *agnews
     methods: [supervised, mean-teacher, vat, uda, mixtext, st, ust, cest, nest, gnc,
