@@ -2,7 +2,17 @@
 
 from jaxst.data.batches import Batch
 from jaxst.methods.auto import Auto
-from jaxst.methods.base import Anchors, Evidence, Findings, Folds, Method, Plan, Survey, Task
+from jaxst.methods.base import (
+    Anchors,
+    Defaults,
+    Evidence,
+    Findings,
+    Folds,
+    Method,
+    Plan,
+    Survey,
+    Task,
+)
 from jaxst.methods.cest import Cest
 from jaxst.methods.gnc import Gnc
 from jaxst.methods.mean_teacher import MeanTeacher
@@ -25,6 +35,7 @@ __all__ = [
     "Auto",
     "Batch",
     "Cest",
+    "Defaults",
     "Evidence",
     "Findings",
     "Folds",

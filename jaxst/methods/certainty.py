@@ -70,7 +70,7 @@ class CertaintySampling(Method):
             odds = certainty * (labels == label)
             chosen |= np.asarray(_draw(draw_key, odds, self._quota(task)))
         stats = {"bald": bald[chosen].mean(), "variance": variances[chosen].mean()}
-        plan = Plan(chosen, labels, self.weights(variances), self.epochs, self.steps, stats)
+        plan = Plan(chosen, labels, self._weights(variances), self.epochs, self.steps, stats)
         return CertaintyState(self._candidates(task, next_key), variances), plan
 
     def advice(self, summary: Mapping[str, Any]) -> str | None:
@@ -81,7 +81,7 @@ class CertaintySampling(Method):
             "whose config.json sets a dropout rate."
         )
 
-    def weights(self, variances: np.ndarray) -> np.ndarray:
+    def _weights(self, variances: np.ndarray) -> np.ndarray:
         """Each row's weight, from the variance of its pseudo-label's probability."""
         return np.ones_like(variances)
 

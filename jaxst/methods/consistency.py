@@ -43,7 +43,7 @@ class Consistency(Method):
         every = np.ones(task.pool, bool)
         return state, Plan(every, measures["label"], np.ones(task.pool), self.epochs, self.steps)
 
-    def all_texts(self, batches: dict[str, Batch]) -> Batch:
+    def _all_texts(self, batches: dict[str, Batch]) -> Batch:
         """The labeled rows, then the drawn ones, as a batch whose `mean` is over both."""
         part = self.labeled_batch_size / (self.labeled_batch_size + self.batch_size)
         labeled, drawn = batches["labeled"], batches["drawn"]

@@ -60,7 +60,7 @@ class Gnc(PseudoLabeling):
     ) -> tuple[GncState, Plan | None]:
         stats, losses = {}, None
         if round == 1:
-            chosen = self.confident_rows(measures["confidence"])
+            chosen = self._confident_rows(measures["confidence"])
             state = state._replace(chosen=chosen, labels=measures["label"])
         else:
             schedule = self._schedule.update(measures["loss"], state.schedule, mask=state.chosen)
@@ -71,5 +71,5 @@ class Gnc(PseudoLabeling):
         weights = state.schedule.weights
         return state, Plan(state.chosen, state.labels, weights, stats=stats, scores=losses)
 
-    def cost(self, state: GncState, losses: jax.Array) -> jax.Array:
+    def _cost(self, state: GncState, losses: jax.Array) -> jax.Array:
         return jnp.square(losses - state.schedule.eps) if self.squared else losses

@@ -42,7 +42,7 @@ class MeanTeacher(Consistency):
         self, model: Model, state: Any, batches: dict[str, Batch], key: jax.Array, step: Step
     ) -> tuple[jax.Array, Metrics]:
         student_key, teacher_key = jax.random.split(key)
-        labeled, texts = batches["labeled"], self.all_texts(batches)
+        labeled, texts = batches["labeled"], self._all_texts(batches)
         student = model(texts, student_key).logits
         teacher = model.replace(params=state.teacher)(texts, teacher_key).logits
         known = labeled.mean(cross_entropy(student[: len(labeled.index)], labeled.labels))

@@ -29,7 +29,7 @@ class PseudoLabeling(Method):
         labeled = {"labeled": self.labeled_batch_size} if task.labeled and self.lam else {}
         return {"drawn": self.batch_size, **labeled}
 
-    def confident_rows(self, confidence: np.ndarray) -> np.ndarray:
+    def _confident_rows(self, confidence: np.ndarray) -> np.ndarray:
         """The rows above `threshold`, less the least confident `drop_share` of the pool."""
         chosen = confidence > self.threshold
         chosen[np.argsort(confidence, kind="stable")[: int(self.drop_share * len(chosen))]] = False
@@ -40,7 +40,7 @@ class PseudoLabeling(Method):
             )
         return chosen
 
-    def cost(self, state: Any, losses: jax.Array) -> jax.Array:
+    def _cost(self, state: Any, losses: jax.Array) -> jax.Array:
         """What a pseudo-labeled row's weight multiplies."""
         return losses
 
@@ -49,7 +49,7 @@ class PseudoLabeling(Method):
     ) -> tuple[jax.Array, Metrics]:
         outputs = dict(zip(batches, model.together(*batches.values(), key=key), strict=True))
         drawn, logits = batches["drawn"], outputs["drawn"].logits
-        costs = self.cost(state, cross_entropy(logits, drawn.labels))
+        costs = self._cost(state, cross_entropy(logits, drawn.labels))
         # MRKLD (Zou et al. 2019): KL(uniform || p), up to a constant.
         smoothing = -jnp.mean(jax.nn.log_softmax(logits), axis=-1)
         loss = drawn.mean(drawn.weights * (costs + self.confidence_penalty * smoothing))

@@ -26,6 +26,6 @@ class SelfTraining(PseudoLabeling):
     ) -> tuple[Any, Plan | None]:
         if round > self.rounds:
             return state, None
-        chosen = self.confident_rows(measures["confidence"])
+        chosen = self._confident_rows(measures["confidence"])
         stats = {"confidence": measures["confidence"][chosen].mean()}
         return state, Plan(chosen, measures["label"], np.ones(task.pool), self.epochs, stats=stats)

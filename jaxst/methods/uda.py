@@ -29,7 +29,7 @@ class Uda(AugmentedConsistency):
     threshold: ProperFraction = 0.8
     annealing: Literal["linear", "log", "exp", "none"] = "linear"
 
-    def ceiling(self, progress: jax.Array, classes: int) -> jax.Array:
+    def _ceiling(self, progress: jax.Array, classes: int) -> jax.Array:
         """From chance to 1 over the round."""
         risen = {
             "linear": progress,
@@ -47,7 +47,7 @@ class Uda(AugmentedConsistency):
         original = jax.lax.stop_gradient(model)(drawn, key).logits
 
         losses = cross_entropy(on_labeled.logits, labeled.labels)
-        kept = jnp.exp(-losses) <= self.ceiling(step.progress, original.shape[-1])
+        kept = jnp.exp(-losses) <= self._ceiling(step.progress, original.shape[-1])
         # The mean over the kept rows, times this micro-batch's part of the step.
         kept_share, part = labeled.mean(kept), labeled.mean(jnp.ones_like(losses))
         known = labeled.mean(kept * losses) * part / jnp.where(kept_share > 0, kept_share, 1)

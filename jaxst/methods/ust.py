@@ -17,5 +17,5 @@ class Ust(CertaintySampling):
     cross-entropy by `log(1 / variance)` of its pseudo-label's probability over those passes.
     """
 
-    def weights(self, variances: np.ndarray) -> np.ndarray:
+    def _weights(self, variances: np.ndarray) -> np.ndarray:
         return -_SCALE * np.log(variances + _LEAST_VARIANCE)

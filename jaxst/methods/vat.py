@@ -31,14 +31,14 @@ class Vat(Consistency):
     def loss(
         self, model: Model, state: Any, batches: dict[str, Batch], key: jax.Array, step: Step
     ) -> tuple[jax.Array, Metrics]:
-        labeled, texts = batches["labeled"], self.all_texts(batches)
+        labeled, texts = batches["labeled"], self._all_texts(batches)
         known = labeled.mean(cross_entropy(model(labeled, key).logits, labeled.labels))
-        targets, push = self.attack(jax.lax.stop_gradient(model), texts, key)
+        targets, push = self._attack(jax.lax.stop_gradient(model), texts, key)
         pushed = model.from_words(model.embed(texts) + push, texts, key).logits
         consistency = texts.mean(texts.weights * divergence(targets, pushed))
         return known + self.weight * consistency, {"consistency": consistency}
 
-    def attack(self, model: Model, batch: Batch, key: jax.Array) -> tuple[jax.Array, jax.Array]:
+    def _attack(self, model: Model, batch: Batch, key: jax.Array) -> tuple[jax.Array, jax.Array]:
         """`p(x)` and `r`, by power iteration on the Hessian of the divergence.
 
         Every pass has the dropout of `key`, so that the step alone changes the prediction.

@@ -51,7 +51,7 @@ def test_the_student_follows_the_teacher_on_every_text(progress, ramp):
 def push_of(method, model=MODEL):
     """VAT's step for each drawn text, [tokens, width], and what it leaves in the padding."""
     batch = fakes.batch(DRAWN, slots=3, padding=1)
-    push = np.array(jax.jit(method.attack)(model, batch, KEY)[1])
+    push = np.array(jax.jit(method._attack)(model, batch, KEY)[1])
     texts = [push[i // 3][batch.segments[i // 3] == i % 3 + 1] for i in range(len(DRAWN))]
     return texts, push[batch.segments == 0]
 
@@ -70,7 +70,7 @@ def test_vat_steps_as_far_on_each_hypothesis_as_on_a_lone_text():
     one = fakes.batch(DRAWN[:1])
     tokens = ("ids", "types", "positions", "segments")
     three = one._replace(**{name: np.repeat(getattr(one, name), 3, axis=1) for name in tokens})
-    lone, each = (np.sum(jax.jit(Vat().attack)(MODEL, b, KEY)[1] ** 2) for b in (one, three))
+    lone, each = (np.sum(jax.jit(Vat()._attack)(MODEL, b, KEY)[1] ** 2) for b in (one, three))
     assert each / 3 == close(lone)
 
 
@@ -91,8 +91,8 @@ def test_power_iteration_finds_the_top_eigenvector():
 
 def test_vat_penalises_the_change_that_its_step_makes():
     method, batches = Vat(weight=2, **SIZES), fakes.batches(slots=2)
-    texts = method.all_texts(batches)
-    _, push = jax.jit(method.attack)(MODEL, texts, KEY)
+    texts = method._all_texts(batches)
+    _, push = jax.jit(method._attack)(MODEL, texts, KEY)
     logits = jax.jit(MODEL.from_words)(MODEL.embed(texts) + push, texts).logits
     pushed = np.array(jax.nn.softmax(logits))[np.array(texts.index) >= 0]
     change = kl(probs(MODEL, LABELED + DRAWN), pushed).mean()
@@ -113,7 +113,7 @@ def test_uda_teaches_the_copy_the_sharpened_prediction_of_a_confident_text():
 
 
 def test_uda_leaves_out_the_labeled_rows_above_a_rising_ceiling():
-    ceilings = [Uda(annealing=name).ceiling(0.2, 4) for name in ("linear", "log", "exp")]
+    ceilings = [Uda(annealing=name)._ceiling(0.2, 4) for name in ("linear", "log", "exp")]
     assert ceilings == close(0.25 + 0.75 * np.array([0.2, 1 - np.exp(-1), np.exp(-4)]))
     batches, predicted = fakes.batches(), probs(MODEL, LABELED)
     labels = [*predicted[:2].argmax(axis=1), predicted[2].argmin()]
