@@ -80,8 +80,12 @@ class Classifier:
         return f"Classifier(classes={self.classes!r})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Copies leave the device arrays behind."""
-        return Classifier, (self._pretrained, self._spec, self._card)
+        """A pickle holds the files of a saved model, whose format later releases can read."""
+        with tempfile.TemporaryDirectory() as folder:
+            self.save(folder)
+            paths = [path for path in Path(folder).rglob("*") if path.is_file()]
+            files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+        return _from_files, (files,)
 
     @functools.cached_property
     def _model(self) -> Model:
@@ -158,6 +162,16 @@ def load(path: str | PathLike[str]) -> Classifier:
     with tempfile.TemporaryDirectory() as copy:
         copy_tree(folder, epath.Path(copy))
         return _load_local(Path(copy))
+
+
+def _from_files(files: dict[str, bytes]) -> Classifier:
+    """Stored pickles call this by its name and module, so neither may change."""
+    with tempfile.TemporaryDirectory() as folder:
+        for name, content in files.items():
+            path = Path(folder, name)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content)
+        return _load_local(Path(folder))
 
 
 def _load_local(folder: Path) -> Classifier:

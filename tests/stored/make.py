@@ -7,6 +7,7 @@ Add an archive when a format's number rises. Never rewrite one that was released
 
 import contextlib
 import json
+import pickle
 import shutil
 import signal
 import sys
@@ -43,7 +44,10 @@ def write_all():
     pretrained.save("pretrained")
     entailment = jaxst.train(method="zero-shot", model="pretrained", template="sst2").model
     entailment.save("entailment")
+    estimator = jaxst.TextClassifier("zero-shot", "entailment").fit(PROBES)
+    Path("estimator.pickle").write_bytes(pickle.dumps(estimator))
     expected = {
+        "estimator": estimator.predict_proba(PROBES).tolist(),
         "finished": finished.predict_proba(PROBES).tolist(),
         "entailment": entailment.predict_proba(PROBES).tolist(),
         "pretrained": pretrained.predict_proba([row[:2] for row in NLI]).tolist(),

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import pickle
 import shutil
 from pathlib import Path
 
@@ -34,6 +35,12 @@ def expected(name):
 def test_a_model_predicts_as_it_did(name):
     texts = [row[:2] for row in NLI] if name == "pretrained" else PROBES
     np.testing.assert_allclose(jaxst.load(name).predict_proba(texts), expected(name), atol=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+def test_a_pickled_estimator_predicts_as_it_did():
+    estimator = pickle.loads(Path("estimator.pickle").read_bytes())
+    np.testing.assert_allclose(estimator.predict_proba(PROBES), expected("estimator"), atol=1e-4)
 
 
 def test_a_finished_run_is_recognised_and_left_alone():
