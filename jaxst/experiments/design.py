@@ -196,6 +196,11 @@ def _check_settings(settings: Settings | None, place: str) -> None:
                 f"{place} sets {key}, which the experiment sets for each run. Remove it, and use "
                 "a task's train and test, the list of seeds, or --out."
             )
+        if key.strip().lower().partition(".")[0] == "report":
+            raise JaxstError(
+                f"{place} sets {key}, but an experiment's runs report only what its tables read. "
+                "Remove it, and use jaxst train for a run with an audit."
+            )
     with located(place):
         if configs.parse(settings).compute.distributed:
             raise JaxstError(

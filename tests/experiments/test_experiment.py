@@ -343,6 +343,8 @@ def test_a_folder_with_other_contents_is_refused_and_left_alone(copy, design):
         ({"methods": {"st": {"data.text_column": "kind"}}}, {}, "same rows"),
         ({"methods": {"st": {"template": "rte", "classes": [*toy.TOPICS]}}}, {}, "single texts"),
         ({"methods": {"st": {"classes": ["fruit", "sport"]}}}, {}, "the label 'weather'"),
+        ({"settings": {"report.audit": True}}, {}, "sets report.audit"),
+        ({}, {"settings": {"report": {"label_next": 5}}}, "toy.settings sets report"),
         ({"settings": {"compute.distributed": True}}, {}, "--worker"),
         ({"methods": {"st": {"baseline": "ts"}}}, {}, "The baseline 'ts'"),
         ({}, {"methods": ["twise"]}, "Did you mean 'twice'"),
