@@ -1,4 +1,4 @@
-# Every method on AG News, with MiniLM and with BERT-tiny.
+# Both papers' methods on AG News, with MiniLM and with BERT-tiny.
 #   jaxst experiment configs/small/agnews.yaml --out runs/agnews --plots
 seeds: 3
 baseline: supervised
