@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import jaxst
+from jaxst.common.options import validated
 from jaxst.data import tables
 from jaxst.errors import JaxstError, explaining_exhaustion, suggest
-from jaxst.options import validated
 
 _TRAIN_FLAGS = {
     "unlabeled": ("FILE", "the texts to self-train on"),

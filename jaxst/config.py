@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 import pydantic
 
+from jaxst.common.options import Count, Natural, Positive, options, setting_names, validated
 from jaxst.data.tables import ReadOptions
 from jaxst.data.templates import Template
 from jaxst.data.tokenizing import Truncation
@@ -33,7 +34,6 @@ from jaxst.methods import (
 )
 from jaxst.methods.supervised import FinetuneConfig
 from jaxst.methods.teacher import TeacherConfig
-from jaxst.options import Count, Natural, Positive, options, setting_names, validated
 from jaxst.training.checkpoints import CheckpointConfig
 from jaxst.training.compute import ComputeConfig
 from jaxst.training.optimizer import OptimizerConfig

@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple
 
 import pydantic
 
+from jaxst.common.options import options
 from jaxst.errors import JaxstError, suggest
-from jaxst.options import options
 
 Text = str | tuple[str, str]
 Form = Literal["pair", "supposition"]

@@ -9,10 +9,10 @@ from typing import Annotated, Any, Literal, NamedTuple
 import pydantic
 
 from jaxst import config as configs
+from jaxst.common.options import Count, Natural, NonNegative, options, validated
 from jaxst.data.tables import ReadOptions
 from jaxst.data.yaml_files import read_yaml
 from jaxst.errors import JaxstError, located, suggest
-from jaxst.options import Count, Natural, NonNegative, options, validated
 
 Settings = dict[str, Any]
 

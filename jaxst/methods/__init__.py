@@ -1,5 +1,6 @@
 """The self-training methods, and what a method of your own is built from."""
 
+from jaxst.common.options import options
 from jaxst.data.batches import Batch
 from jaxst.methods.auto import Auto
 from jaxst.methods.base import (
@@ -25,7 +26,6 @@ from jaxst.methods.uda import Uda
 from jaxst.methods.ust import Ust
 from jaxst.methods.vat import Vat
 from jaxst.methods.zero_shot import ZeroShot
-from jaxst.options import options
 from jaxst.training.model import Model, Outputs
 from jaxst.training.passes import Seen
 from jaxst.training.step import Step

@@ -8,9 +8,9 @@ import jax
 import numpy as np
 import optax
 
+from jaxst.common.options import options
 from jaxst.data.batches import Batch
 from jaxst.data.templates import Text
-from jaxst.options import options
 from jaxst.training.model import Model, Outputs, Params
 from jaxst.training.passes import Measures, Seen
 from jaxst.training.step import Metrics, Step

@@ -10,8 +10,8 @@ from jax.scipy.special import entr
 from pydantic import Field
 
 from jaxst import kernels
+from jaxst.common.options import Count, Positive, options
 from jaxst.methods.base import Anchors, Method, Plan, Survey, Task
-from jaxst.options import Count, Positive, options
 from jaxst.training.model import Params
 from jaxst.training.passes import Measures, Seen
 

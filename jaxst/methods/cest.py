@@ -7,11 +7,11 @@ import jax
 import jax.numpy as jnp
 from pydantic import Field
 
+from jaxst.common.options import NonNegative, Positive, options
 from jaxst.data.batches import Batch
 from jaxst.data.packing import EMPTY
 from jaxst.methods.base import cross_entropy
 from jaxst.methods.certainty import CertaintySampling
-from jaxst.options import NonNegative, Positive, options
 from jaxst.training.model import Model
 from jaxst.training.step import Metrics, Step
 

@@ -8,11 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
+from jaxst.common.options import Count, Fraction, NonNegative, options
 from jaxst.data.batches import Batch
 from jaxst.data.replacement import replace_words
 from jaxst.data.templates import Text
 from jaxst.methods.base import Method, Plan, Survey, Task
-from jaxst.options import Count, Fraction, NonNegative, options
 from jaxst.training.passes import Measures
 
 

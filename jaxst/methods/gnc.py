@@ -8,9 +8,9 @@ import numpy as np
 from pydantic import Field
 
 from jaxst import kernels
+from jaxst.common.options import NonNegative, Positive, options
 from jaxst.methods.base import Anchors, Plan, Survey, Task, cross_entropy
 from jaxst.methods.pseudo_labels import PseudoLabeling
-from jaxst.options import NonNegative, Positive, options
 from jaxst.training.model import Params
 from jaxst.training.passes import Measures, Seen
 

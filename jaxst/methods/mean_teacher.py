@@ -7,10 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
+from jaxst.common.options import NonNegative, ProperFraction, options
 from jaxst.data.batches import Batch
 from jaxst.methods.base import Task, cross_entropy
 from jaxst.methods.consistency import Consistency
-from jaxst.options import NonNegative, ProperFraction, options
 from jaxst.training.model import Model, Params
 from jaxst.training.step import Metrics, Step
 

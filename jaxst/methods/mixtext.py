@@ -5,10 +5,10 @@ from typing import Any, ClassVar
 import jax
 import jax.numpy as jnp
 
+from jaxst.common.options import Fraction, NonNegative, Positive, options
 from jaxst.data.batches import Batch
 from jaxst.data.packing import EMPTY
 from jaxst.methods.consistency import AugmentedConsistency, divergence, joined, row_keys
-from jaxst.options import Fraction, NonNegative, Positive, options
 from jaxst.training.model import Model
 from jaxst.training.step import Metrics, Step
 

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxst import kernels
+from jaxst.common.options import Count, Fraction, NonNegative, Positive, ProperFraction, options
 from jaxst.data.batches import Batch
 from jaxst.methods.base import Anchors, Method, Plan, Survey, Task, cross_entropy
-from jaxst.options import Count, Fraction, NonNegative, Positive, ProperFraction, options
 from jaxst.training.model import Model, Params
 from jaxst.training.passes import Measures, Seen
 from jaxst.training.step import Metrics, Step

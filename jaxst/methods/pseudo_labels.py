@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxst.common.options import Count, NonNegative, ProperFraction, options
 from jaxst.data.batches import Batch
 from jaxst.errors import JaxstError
 from jaxst.methods.base import Method, Task, cross_entropy
-from jaxst.options import Count, NonNegative, ProperFraction, options
 from jaxst.training.model import Model
 from jaxst.training.step import Metrics, Step
 

@@ -5,9 +5,9 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxst.common.options import Count, options
 from jaxst.methods.base import Plan, Survey, Task
 from jaxst.methods.pseudo_labels import PseudoLabeling
-from jaxst.options import Count, options
 from jaxst.training.passes import Measures
 
 

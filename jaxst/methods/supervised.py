@@ -3,8 +3,8 @@
 import dataclasses
 from typing import ClassVar, Literal
 
+from jaxst.common.options import Count, Natural, Positive, options
 from jaxst.methods.base import Defaults, Method
-from jaxst.options import Count, Natural, Positive, options
 
 _UNREADY_FACTOR = 4
 

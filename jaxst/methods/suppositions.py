@@ -2,9 +2,9 @@
 
 from typing import ClassVar
 
+from jaxst.common.options import options
 from jaxst.methods.base import Defaults
 from jaxst.methods.supervised import Supervised
-from jaxst.options import options
 
 
 @options

@@ -14,9 +14,9 @@ import jax
 import numpy as np
 from pydantic import Field
 
+from jaxst.common.options import Count, options
 from jaxst.data.tokenizing import Corpus
 from jaxst.methods.budget import affordable
-from jaxst.options import Count, options
 from jaxst.training import passes
 from jaxst.training.compute import ComputeConfig
 from jaxst.training.model import Model, Params

@@ -6,10 +6,10 @@ from typing import Any, Literal
 import jax
 import jax.numpy as jnp
 
+from jaxst.common.options import Positive, ProperFraction, options
 from jaxst.data.batches import Batch
 from jaxst.methods.base import cross_entropy
 from jaxst.methods.consistency import AugmentedConsistency, divergence
-from jaxst.options import Positive, ProperFraction, options
 from jaxst.training.model import Model
 from jaxst.training.step import Metrics, Step
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from jaxst.common.options import options
 from jaxst.methods.certainty import CertaintySampling
-from jaxst.options import options
 
 # The authors' constants. They keep the weights between 0.14 and 2.3.
 _SCALE, _LEAST_VARIANCE = 0.1, 1e-10

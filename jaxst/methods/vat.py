@@ -5,10 +5,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from jaxst.common.options import Count, Positive, options
 from jaxst.data.batches import Batch
 from jaxst.methods.base import cross_entropy
 from jaxst.methods.consistency import Consistency, divergence, row_keys
-from jaxst.options import Count, Positive, options
 from jaxst.training.model import Model
 from jaxst.training.step import Metrics, Step
 

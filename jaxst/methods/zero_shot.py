@@ -2,8 +2,8 @@
 
 from typing import ClassVar
 
+from jaxst.common.options import options
 from jaxst.methods.base import Method
-from jaxst.options import options
 
 
 @options

@@ -13,11 +13,11 @@ import jax
 import numpy as np
 
 import jaxst
+from jaxst.common.options import setting_names
 from jaxst.config import SECTIONS, Config, as_dict
 from jaxst.data.tables import ReadOptions
 from jaxst.errors import JaxstError
 from jaxst.models import Pretrained
-from jaxst.options import setting_names
 
 _PACKAGES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "transformers", "tokenizers")
 # These change where and how the work is done, but not its result, beyond rounding.

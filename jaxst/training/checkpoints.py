@@ -6,8 +6,8 @@ import jax
 import orbax.checkpoint as ocp
 from etils import epath
 
+from jaxst.common.options import Count, NonNegative, options
 from jaxst.errors import JaxstError, is_exhaustion
-from jaxst.options import Count, NonNegative, options
 
 FORMAT = 1
 

@@ -5,8 +5,8 @@ from typing import Literal
 import jax.numpy as jnp
 from jax.sharding import Mesh
 
+from jaxst.common.options import Count, options
 from jaxst.models import Architecture, Transformer
-from jaxst.options import Count, options
 
 
 @options

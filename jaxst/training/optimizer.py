@@ -8,9 +8,9 @@ import jax
 import optax
 from flax import traverse_util
 
+from jaxst.common.options import Natural, NonNegative, Positive, options
 from jaxst.errors import JaxstError
 from jaxst.models import Architecture
-from jaxst.options import Natural, NonNegative, Positive, options
 from jaxst.training.model import Params
 
 _WARMUP_SHARE = 0.1

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from jaxst import JaxstError, config
-from jaxst.options import setting_names
+from jaxst.common.options import setting_names
 
 
 def from_yaml(tmp_path, text, *later, encoding="utf-8"):

@@ -16,8 +16,8 @@ import numpy as np
 
 import jaxst
 from jaxst import cli, config, kernels, methods
+from jaxst.common.options import setting_names
 from jaxst.experiments import design
-from jaxst.options import setting_names
 from jaxst.runs import identity
 from jaxst.training import checkpoints
 

@@ -5,7 +5,7 @@ from typing import Any, Literal
 import pydantic
 from pydantic import Field
 
-from jaxst.options import options
+from jaxst.common.options import options
 
 Labels = Literal["required", "optional", "ignored"]
 

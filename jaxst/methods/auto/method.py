@@ -9,6 +9,7 @@ import numpy as np
 import optax
 
 from jaxst import kernels
+from jaxst.common.options import Count, Natural, options
 from jaxst.data.batches import Batch
 from jaxst.methods.auto import guard
 from jaxst.methods.auto.refining import robust_weights
@@ -24,7 +25,6 @@ from jaxst.methods.base import (
     Task,
     cross_entropy,
 )
-from jaxst.options import Count, Natural, options
 from jaxst.training.model import Model, Params
 from jaxst.training.passes import Measures, Seen, outputs
 from jaxst.training.step import Metrics, Step

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import softmax
 
 from jaxst import kernels
+from jaxst.common.options import Count, Fraction, Natural, Positive, options
 from jaxst.methods.auto import guard
 from jaxst.methods.auto.calibration import scale_for
 from jaxst.methods.auto.guard import Alarm
@@ -14,7 +15,6 @@ from jaxst.methods.auto.refining import Rules
 from jaxst.methods.auto.state import UNKNOWN, AutoState
 from jaxst.methods.base import Evidence, Folds, Method, Task
 from jaxst.methods.comparing import as_in_pool, effective_rows
-from jaxst.options import Count, Fraction, Natural, Positive, options
 from jaxst.training.mesh import to_host
 from jaxst.training.model import Outputs, Params
 from jaxst.training.probe import fit_head, head_logits
