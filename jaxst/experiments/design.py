@@ -26,7 +26,7 @@ _SWEEP = pydantic.TypeAdapter(dict[str, Annotated[list[NonNegative], pydantic.Fi
 
 
 @options
-class Task:
+class TaskConfig:
     train: str
     test: dict[str, str]
     per_class: Natural = 0
@@ -87,7 +87,7 @@ class _File:
 
 @dataclasses.dataclass(frozen=True)
 class Design:
-    tasks: dict[str, Task]
+    tasks: dict[str, TaskConfig]
     methods: dict[str, Variant]
     seeds: tuple[int, ...]
     baseline: str
@@ -114,7 +114,9 @@ class Design:
 def read_design(path: str | PathLike[str]) -> Design:
     """The experiment in a YAML file, with the settings of every task and method checked."""
     file = validated(_File, read_yaml(path))
-    tasks = {name: validated(Task, task, f"tasks.{name}.") for name, task in file.tasks.items()}
+    tasks = {
+        name: validated(TaskConfig, task, f"tasks.{name}.") for name, task in file.tasks.items()
+    }
     methods: dict[str, Variant] = {}
     for name, variant in _variants(file.methods):
         if methods.setdefault(name, variant) is not variant:

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from jaxst.experiments.design import Design
-from jaxst.experiments.results import Results, RoundError, RowWeight
+from jaxst.experiments.results import ExperimentResults, RoundError, RowWeight
 from jaxst.experiments.summaries import Score, spread
 
 T = TypeVar("T")
@@ -34,7 +34,7 @@ _STYLE: dict[Any, Any] = {
 _FORMATS = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
 
 
-def files(results: Results, design: Design) -> dict[str, bytes]:
+def files(results: ExperimentResults, design: Design) -> dict[str, bytes]:
     """Each plot that the results allow, in each format, by its file's name."""
     drawn = {}
     with mpl.rc_context(_STYLE):
@@ -45,7 +45,7 @@ def files(results: Results, design: Design) -> dict[str, bytes]:
     return drawn
 
 
-def figures(results: Results, design: Design) -> dict[str, Figure]:
+def figures(results: ExperimentResults, design: Design) -> dict[str, Figure]:
     """Points of a sweep appear only in its own plot, where they crowd nothing."""
     swept = {name for name, variant in design.methods.items() if variant.point}
     scores = [score for score in results.scores if score.method not in swept]

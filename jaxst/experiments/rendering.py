@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from jaxst.experiments.design import Design
-from jaxst.experiments.results import Results, RoundError, RowWeight
-from jaxst.experiments.summaries import Comparison, Score, Spread, Summary, summarize
+from jaxst.experiments.results import ExperimentResults, RoundError, RowWeight
+from jaxst.experiments.summaries import Comparison, MethodSummary, Score, Spread, summarize
 
 MARKDOWN = "tables.md"
 
@@ -26,11 +26,11 @@ class Table(NamedTuple):
     rows: Sequence[Sequence[str]]
 
 
-def files(results: Results, design: Design) -> dict[str, str]:
+def files(results: ExperimentResults, design: Design) -> dict[str, str]:
     """The text of each file, by its name."""
     scores = results.scores
     summaries = summarize(scores, design.baseline_of)
-    header = (*Summary._fields[:6], *Spread._fields, "baseline")
+    header = (*MethodSummary._fields[:6], *Spread._fields, "baseline")
     rows = ((*s[:6], *s.spread, s.baseline, *s.comparison, s.seconds) for s in summaries)
     tables = _tables(summaries, design, finished=len({(s.task, s.method, s.seed) for s in scores}))
     return {
@@ -43,7 +43,7 @@ def files(results: Results, design: Design) -> dict[str, str]:
     }
 
 
-def _tables(summaries: Sequence[Summary], design: Design, finished: int) -> list[Table]:
+def _tables(summaries: Sequence[MethodSummary], design: Design, finished: int) -> list[Table]:
     """An overview with a column for each test set, and then each column in full."""
     shown = {
         (s.task, s.test, s.method): s for s in summaries if s.metric == design.tasks[s.task].metric
@@ -66,12 +66,12 @@ def _tables(summaries: Sequence[Summary], design: Design, finished: int) -> list
     return [overview, *details]
 
 
-def _mean_and_std(summary: Summary | None) -> str:
+def _mean_and_std(summary: MethodSummary | None) -> str:
     values = (summary.spread.mean, summary.spread.std) if summary else ()
     return " ± ".join(_percent(value) for value in values if value is not None)
 
 
-def _row(summary: Summary) -> list[str]:
+def _row(summary: MethodSummary) -> list[str]:
     spread, versus = summary.spread, summary.comparison
     ends = [_percent(end, "+") for end in (versus.low, versus.high) if end is not None]
     verdicts = [name.replace("_", " ") for name in _VERDICTS if getattr(versus, name)]

@@ -34,14 +34,16 @@ class RowWeight(NamedTuple):
     right: bool | None
 
 
-class Results(NamedTuple):
+class ExperimentResults(NamedTuple):
     scores: list[Score]
     rounds: list[RoundError]
     weights: list[RowWeight]
 
 
-def collect(design: Design, finished: Iterable[tuple[Cell, Mapping[str, Any]]]) -> Results:
-    results = Results([], [], [])
+def collect(
+    design: Design, finished: Iterable[tuple[Cell, Mapping[str, Any]]]
+) -> ExperimentResults:
+    results = ExperimentResults([], [], [])
     for cell, result in finished:
         results.scores.extend(_score(cell, test, result) for test in design.tasks[cell.task].test)
         results.rounds.extend(_record(RoundError, cell, found) for found in result["rounds"])

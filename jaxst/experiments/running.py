@@ -12,7 +12,7 @@ from jaxst.experiments import pseudo_labels, rendering
 from jaxst.experiments.cells import Cell, share, task_cells
 from jaxst.experiments.design import Design, read_design
 from jaxst.experiments.folder import ExperimentFolder, Result
-from jaxst.experiments.results import Results, collect
+from jaxst.experiments.results import ExperimentResults, collect
 from jaxst.experiments.task_data import TaskData, read_task
 
 
@@ -37,7 +37,7 @@ def run_experiment(
             data[name] = read_task(task, design.read_options(name), say)
     cells = [cell for name in data for cell in task_cells(design, name, data[name])]
 
-    def results() -> Results:
+    def results() -> ExperimentResults:
         return collect(design, ((cell, found) for cell in cells if (found := folder.result(cell))))
 
     def tables() -> Mapping[str, str]:
@@ -101,7 +101,7 @@ def _trained(cell: Cell, data: TaskData, folder: ExperimentFolder) -> Result:
     }
 
 
-def _plotter() -> Callable[[Results, Design], Mapping[str, bytes]]:
+def _plotter() -> Callable[[ExperimentResults, Design], Mapping[str, bytes]]:
     if importlib.util.find_spec("matplotlib") is None:
         raise JaxstError("--plots needs matplotlib. Run: pip install matplotlib")
     from jaxst.experiments import plots

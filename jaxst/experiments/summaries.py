@@ -55,7 +55,7 @@ class Comparison(NamedTuple):
     more_risky: bool | None = None
 
 
-class Summary(NamedTuple):
+class MethodSummary(NamedTuple):
     """One method on one test set, by one metric. `seconds` is the median."""
 
     task: str
@@ -99,18 +99,20 @@ def _verdicts(a: Spread, b: Spread) -> tuple[bool, bool, bool]:
     return softly and less_risky and a.max > b.max + _TIE, softly, less_risky
 
 
-def summarize(scores: Sequence[Score], baseline_of: Callable[[str], str]) -> list[Summary]:
+def summarize(scores: Sequence[Score], baseline_of: Callable[[str], str]) -> list[MethodSummary]:
     groups: dict[tuple[str, str, str], list[Score]] = defaultdict(list)
     for score in scores:
         groups[score.task, score.test, score.method].append(score)
 
-    def summary(task: str, test: str, method: str, metric: str) -> Summary:
+    def summary(task: str, test: str, method: str, metric: str) -> MethodSummary:
         runs, baseline = groups[task, test, method], baseline_of(method)
         rivals = [] if method == baseline else groups.get((task, test, baseline), [])
         ours, theirs = ({s.seed: getattr(s, metric) for s in group} for group in (runs, rivals))
         times = [run.seconds for run in runs if run.seconds is not None]
         seconds = statistics.median(times) if times else None
         name = task, test, metric, method, runs[0].labeled_rows, runs[0].unlabeled_rows
-        return Summary(*name, spread([*ours.values()]), baseline, compare(ours, theirs), seconds)
+        return MethodSummary(
+            *name, spread([*ours.values()]), baseline, compare(ours, theirs), seconds
+        )
 
     return [summary(*group, metric) for group in groups for metric in METRICS]

@@ -15,7 +15,7 @@ from jaxst.data.tables.cells import as_text
 from jaxst.data.tables.options import Labels
 from jaxst.errors import JaxstError
 from jaxst.experiments import draws
-from jaxst.experiments.design import Task
+from jaxst.experiments.design import TaskConfig
 from jaxst.runs.inputs import only_labeled
 
 
@@ -31,7 +31,7 @@ class Split(NamedTuple):
 class TaskData:
     """`contents` stand for the training rows in a draw, and `held_out` for all the test rows."""
 
-    task: Task
+    task: TaskConfig
     train: Rows
     tests: dict[str, Rows]
     contents: list[str]
@@ -52,7 +52,7 @@ class TaskData:
         return hashlib.sha256(json.dumps(rows).encode()).hexdigest()
 
 
-def read_task(task: Task, options: DataConfig, say: Callable[[str], None]) -> TaskData:
+def read_task(task: TaskConfig, options: DataConfig, say: Callable[[str], None]) -> TaskData:
     def read(source: str, labels: Labels) -> tuple[Rows, list[str]]:
         rows = tables.read(source, options, labels=labels)
         for note in rows.notes:

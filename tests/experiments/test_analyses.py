@@ -9,13 +9,13 @@ from jaxst.data.tables import csv_lines
 from jaxst.experiments import plots
 from jaxst.experiments.design import read_design
 from jaxst.experiments.pseudo_labels import check_run
-from jaxst.experiments.results import Results, RoundError, RowWeight
+from jaxst.experiments.results import ExperimentResults, RoundError, RowWeight
 from jaxst.experiments.summaries import Score
 from jaxst.methods import Plan
 from jaxst.report.rounds import round_file, round_table
 
 ACCURACIES = {"st": [0.7, 0.8, 0.9], "nest-k-10": [0.5, 0.5, 0.8], "nest-k-2": [0.4, 0.4, 0.4]}
-RESULTS = Results(
+RESULTS = ExperimentResults(
     [
         Score("toy", "test", method, seed, accuracy, 0.1, 9, 9, 9, 1.0)
         for method, runs in ACCURACIES.items()
@@ -117,7 +117,7 @@ def test_a_bad_sweep_is_explained(tmp_path, sweep, message):
 
 def test_the_spread_has_the_deviation_the_range_and_the_mean(design):
     uneven = [s._replace(accuracy=a) for s, a in zip(RESULTS.scores, [0.6, 0.6, 0.9], strict=False)]
-    [axes] = plots.figures(Results(uneven, [], []), design)["spread"].axes
+    [axes] = plots.figures(ExperimentResults(uneven, [], []), design)["spread"].axes
     bar, line, dot = (line.get_xdata() for line in axes.lines)
     np.testing.assert_allclose([*bar, *line, *dot], [52.68, 87.32, 60, 90, 70], atol=0.01)
 
@@ -141,8 +141,8 @@ def test_curves_are_means_where_every_seed_has_a_value_and_a_sweep_is_in_order(d
 
 
 def test_a_plot_without_results_is_left_out_and_files_are_repeatable(design):
-    teacher_only = Results(RESULTS.scores[:1], [], [])
+    teacher_only = ExperimentResults(RESULTS.scores[:1], [], [])
     files = plots.files(teacher_only, design)
     assert list(files) == ["plots/spread.svg", "plots/spread.pdf"]
     assert files == plots.files(teacher_only, design)
-    assert plots.files(Results([], [], []), design) == {}
+    assert plots.files(ExperimentResults([], [], []), design) == {}

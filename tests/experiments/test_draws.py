@@ -6,7 +6,7 @@ import pytest
 
 from jaxst.config import DataConfig
 from jaxst.experiments import draws
-from jaxst.experiments.design import Task
+from jaxst.experiments.design import TaskConfig
 from jaxst.experiments.task_data import read_task
 from tests import toy
 
@@ -33,7 +33,7 @@ def test_an_experiment_draws_what_the_script_writes(tmp_path, pytestconfig, colu
         return [{"label": None} | json.loads(line) for line in text.splitlines()]
 
     files = {name: str(tmp_path / f"{name}.jsonl") for name in ("train", "test")}
-    data = read_task(Task(**files, per_class=2, pool=40, test_rows=6), DataConfig(), print)
+    data = read_task(TaskConfig(**files, per_class=2, pool=40, test_rows=6), DataConfig(), print)
     labeled, pool, _ = data.split(3, pool_labels=False)
     assert labeled.table.to_pylist() == written("labeled")
     assert pool.table.to_pylist() == written("unlabeled")

@@ -78,7 +78,7 @@ def settings():
     """With their defaults, which a stored run's command must still resolve to."""
     for key, value in identity._defaults().items():
         yield f"setting {key} = {json.dumps(value)}"
-    for prefix, kind in (("", design._File), ("tasks.NAME.", design.Task)):
+    for prefix, kind in (("", design._File), ("tasks.NAME.", design.TaskConfig)):
         yield from (f"experiment {prefix}{field.name}" for field in dataclasses.fields(kind))
     yield from (f"experiment methods.NAME.{key}" for key in design._OF_A_VARIANT)
 
