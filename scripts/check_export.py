@@ -58,7 +58,7 @@ def class_logits(logits: torch.Tensor, spec: Spec) -> torch.Tensor:
 def largest_difference(folder: Path) -> float:
     model = jaxst.load(folder)
     spec = read_spec(folder) or sys.exit(f"Give the model folder of the run: {folder / 'model'}")
-    # The other libraries have no head-and-tail truncation, so only there is the long text left out.
+    # The other libraries have no head-tail truncation, so such a model skips the long text.
     texts = TEXTS if spec.wording.truncation == "head" else TEXTS[:-1]
     inputs = [(text, "It is money.") for text in texts] if spec.is_pair else list(texts)
     with jax.default_matmul_precision("highest"):

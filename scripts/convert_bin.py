@@ -48,7 +48,7 @@ def main() -> None:
     if not any(source.glob(WEIGHTS)):
         parser.error(f"{args.model} has no pytorch_model.bin.")
     convert(source, args.folder)
-    for module in source.glob("[0-9]_*/"):  # Those of a sentence-transformers model.
+    for module in source.glob("[0-9]_*/"):  # A sentence-transformers model's modules.
         convert(module, args.folder / module.name)
     print(f"Wrote {args.folder}. Use it with --model {args.folder}")
 

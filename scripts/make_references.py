@@ -18,7 +18,7 @@ from transformers.models.deberta_v2.modeling_deberta_v2 import make_log_bucket_p
 from tests.models import cases
 from tests.tiny import KINDS, write_checkpoint
 
-SAMPLES = 24  # Entries kept of each gradient, beside its norm.
+SAMPLES = 24  # How many entries of each gradient are stored, besides its norm.
 
 
 def run(source: str, pairs: list[tuple[str, str]]) -> tuple[Any, Any, torch.Tensor]:
@@ -36,7 +36,7 @@ def run(source: str, pairs: list[tuple[str, str]]) -> tuple[Any, Any, torch.Tens
 
 
 def sample_positions(gradient: np.ndarray) -> np.ndarray:
-    """The largest entries, and as many again spread evenly."""
+    """The indices of the largest entries, and as many evenly spaced ones."""
     largest = np.argpartition(-abs(gradient), min(SAMPLES, gradient.size) - 1)[: SAMPLES // 2]
     spread = np.linspace(0, gradient.size - 1, SAMPLES - len(largest))
     return np.concatenate([largest, spread]).astype(np.int32)

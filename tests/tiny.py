@@ -134,7 +134,7 @@ def _write_sentence_modules(folder):
 
 
 def _random(name, shape, seed):
-    """Large enough for every weight to matter, small enough for words to stay recognisable."""
+    """Random values, scaled so that every weight affects the output but words still dominate."""
     # RandomState's stream is frozen, so the committed reference outputs outlive NumPy releases.
     noise = np.random.RandomState([seed, zlib.crc32(name.encode())]).standard_normal(shape)
     if name.endswith("LayerNorm.weight"):

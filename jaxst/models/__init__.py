@@ -1,4 +1,4 @@
-"""Flax encoders for packed texts, and Hugging Face checkpoints in and out."""
+"""Flax encoders for packed texts, and loading and saving them as Hugging Face checkpoints."""
 
 from jaxst.models.architecture import Architecture
 from jaxst.models.export import save_pretrained

@@ -1,4 +1,4 @@
-"""Self-attention that keeps the texts of a row apart."""
+"""Self-attention over packed rows, in which a token attends only to its own text."""
 
 import functools
 from typing import Literal
@@ -10,22 +10,22 @@ from jax.typing import DTypeLike
 
 from jaxst.models.architecture import Architecture
 from jaxst.models.dense import Dense
-from jaxst.models.dropout import dropout
+from jaxst.models.dropout import Seeds, dropout
 from jaxst.models.relative import content_to_position, position_to_content
 
 Implementation = Literal["xla", "cudnn"]
 
-_NEVER = -1e30  # A score whose weight is exactly zero.
+_MASKED = -1e30  # After the softmax, this score has a weight of exactly zero.
 
 
 def _softmax_average(
-    scores: jax.Array, values: jax.Array, mask: jax.Array, rate: float, seeds: jax.Array | None
+    scores: jax.Array, values: jax.Array, mask: jax.Array, rate: float, seeds: Seeds
 ) -> jax.Array:
     """`dropout(softmax(scores, where=mask)) @ values`.
 
     Adding the mask and dividing last lets XLA on CPU fuse both products and the softmax.
     """
-    scores += jnp.where(mask, 0, _NEVER)
+    scores += jnp.where(mask, 0, _MASKED)
     weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(axis=-1, keepdims=True)))
     kept = dropout(weights, rate, seeds).astype(values.dtype)
     sums = jnp.matmul(kept, values, preferred_element_type=jnp.float32)
@@ -45,7 +45,7 @@ def _cudnn_accepts(queries: jax.Array) -> bool:
 
 
 class Attention(nn.Module):
-    """Multi-head attention, up to but without its output projection."""
+    """Multi-head attention, without the output projection, which belongs to the layer."""
 
     architecture: Architecture
     dtype: DTypeLike
@@ -53,23 +53,18 @@ class Attention(nn.Module):
 
     @nn.compact
     def __call__(
-        self,
-        hidden: jax.Array,
-        segments: jax.Array,
-        distances: jax.Array | None,
-        seeds: jax.Array | None,
+        self, hidden: jax.Array, segments: jax.Array, distances: jax.Array | None, seeds: Seeds
     ) -> jax.Array:
         arch, relative = self.architecture, self.architecture.relative
         dense = functools.partial(Dense, arch.hidden_size, dtype=self.dtype)
-        biased_keys = arch.family != "deberta"
-        query, key = dense(name="query"), dense(name="key", use_bias=biased_keys)
+        query, key = dense(name="query"), dense(name="key", use_bias=arch.key_bias)
 
         def heads(x: jax.Array) -> jax.Array:
             return x.reshape(*x.shape[:-1], arch.num_heads, -1)
 
         queries, keys = heads(query(hidden)), heads(key(hidden))
         values = heads(dense(name="value")(hidden))
-        # Padding attends to padding, so no softmax is ever empty.
+        # Padding attends to padding, so every softmax has at least one unmasked score.
         mask = segments[:, None, :, None] == segments[:, None, None, :]
 
         plain = relative is None and (seeds is None or arch.attention_dropout == 0)
@@ -86,7 +81,7 @@ class Attention(nn.Module):
         if relative and distances is not None:
             if not relative.shared:
                 query = dense(name="position_query")
-                key = dense(name="position_key", use_bias=biased_keys)
+                key = dense(name="position_key", use_bias=arch.key_bias)
             if relative.to_position:
                 scores += content_to_position(queries, heads(key(distances)))
             if relative.from_position:

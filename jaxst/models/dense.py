@@ -19,7 +19,7 @@ def _forward(inputs: jax.Array, kernel: jax.Array) -> tuple[jax.Array, _Pair]:
 
 def _backward(saved: _Pair, cotangent: jax.Array) -> _Pair:
     inputs, kernel = saved
-    # Left to itself, XLA on CPU folds this transpose into the product and picks a slower kernel.
+    # Without the barrier, XLA on CPU merges the transpose into a slower matrix product.
     transposed = jax.lax.platform_dependent(
         inputs.T, cpu=jax.lax.optimization_barrier, default=lambda x: x
     )
@@ -30,7 +30,7 @@ _matmul.defvjp(_forward, _backward)
 
 
 class Dense(nn.Module):
-    """`nn.Dense`, with float32 parameters and computing in `dtype`."""
+    """A replacement for `nn.Dense` that has float32 parameters and computes in `dtype`."""
 
     features: int
     dtype: DTypeLike = jnp.float32
@@ -40,7 +40,7 @@ class Dense(nn.Module):
     def __call__(self, inputs: jax.Array) -> jax.Array:
         *batch, width = inputs.shape
         kernel = self.param("kernel", nn.initializers.lecun_normal(), (width, self.features))
-        # With two batch axes, XLA would copy the cotangent too, recomputing its dropout on the way.
+        # Flatten the batch axes, or the backward pass copies the cotangent and repeats its dropout.
         outputs = _matmul(inputs.reshape(-1, width).astype(self.dtype), kernel.astype(self.dtype))
         if self.use_bias:
             bias = self.param("bias", nn.initializers.zeros, (self.features,))

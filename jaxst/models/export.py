@@ -1,25 +1,18 @@
-"""Saving a model so that it loads without jaxst."""
+"""Saves a model in the format of transformers or of sentence-transformers."""
 
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from jaxst.models.architecture import Architecture
-from jaxst.models.files import write_json, write_tensors
+from jaxst.models.families import FAMILIES
+from jaxst.models.files import Tensors, write_json, write_tensors
 from jaxst.models.pretrained import Pretrained
 from jaxst.models.sentence import write_modules
 from jaxst.models.tokenizer import write_tokenizer
-from jaxst.models.weights import Tensors, prefixed_names, to_tensors
+from jaxst.models.weights import prefixed_names, to_tensors
 
-_CLASS_PREFIXES = {
-    "bert": "Bert",
-    "roberta": "Roberta",
-    "xlm-roberta": "XLMRoberta",
-    "deberta": "Deberta",
-    "deberta-v2": "DebertaV2",
-}
 # Entries of the source's config.json that describe its old head, weights or code.
 _STALE = {
     *("id2label", "label2id", "num_labels", "_num_labels", "problem_type", "finetuning_task"),
@@ -34,7 +27,7 @@ def save_pretrained(
 
     Args:
         pretrained: The model. Its parameters may be NumPy or JAX arrays.
-        folder: Where to write; made if need be.
+        folder: Where to write. It is created if it is missing.
         max_length: Where other libraries should truncate texts; by default the model's limit.
     """
     folder, arch = Path(folder), pretrained.architecture
@@ -44,27 +37,27 @@ def save_pretrained(
 
     tensors = to_tensors(pretrained.params, arch)
     if arch.pooler_activation:
-        (folder / "modules.json").unlink(missing_ok=True)  # That of a model saved here before.
+        # A sentence-transformers model that was saved here before would have left this file.
+        (folder / "modules.json").unlink(missing_ok=True)
         write_tensors(folder, prefixed_names(tensors, arch))
     else:
         head = {name: tensors.pop(name) for name in list(tensors) if name.startswith("linear.")}
-        write_tensors(folder, tensors | _idle_pooler(arch))
+        write_tensors(folder, tensors | _placeholder_pooler(arch))
         write_modules(folder, arch, head, max_length)
 
 
-def _idle_pooler(arch: Architecture) -> Tensors:
-    """A layer that sentence-transformers never reads, but whose absence transformers reports."""
-    if arch.family.startswith("deberta"):
-        return {}
+def _placeholder_pooler(arch: Architecture) -> Tensors:
+    """A pooler to keep transformers from warning of missing weights. Nothing ever applies it."""
     identity = np.eye(arch.hidden_size, dtype=np.float32)
-    return {"pooler.dense.weight": identity, "pooler.dense.bias": np.zeros_like(identity[0])}
+    pooler = {"pooler.dense.weight": identity, "pooler.dense.bias": np.zeros_like(identity[0])}
+    return pooler if FAMILIES[arch.family].encoder_has_pooler else {}
 
 
-def _config(pretrained: Pretrained) -> dict[str, Any]:
+def _config(pretrained: Pretrained) -> dict[str, object]:
     arch, labels = pretrained.architecture, pretrained.labels
     config = {key: value for key, value in pretrained.config.items() if key not in _STALE}
     role = "ForSequenceClassification" if labels and arch.pooler_activation else "Model"
-    config |= {"architectures": [_CLASS_PREFIXES[arch.family] + role], "dtype": "float32"}
+    config |= {"architectures": [FAMILIES[arch.family].class_prefix + role], "dtype": "float32"}
     if labels:
         config["id2label"] = dict(enumerate(labels))
         config["label2id"] = {label: index for index, label in enumerate(labels)}

@@ -1,14 +1,16 @@
-"""Reading and writing a checkpoint's JSON and safetensors files. Nothing here unpickles."""
+"""Reads and writes a checkpoint's JSON and safetensors files. Pickles are never opened."""
 
 import json
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes  # noqa: F401  (teaches NumPy bfloat16)
+import ml_dtypes  # noqa: F401  (registers bfloat16 with NumPy)
+import numpy as np
 import safetensors.numpy
 
 from jaxst.errors import JaxstError
-from jaxst.models.weights import Tensors
+
+Tensors = dict[str, np.ndarray]  # By their names in a checkpoint.
 
 
 def damaged(path: Path, cause: object) -> JaxstError:
@@ -19,7 +21,7 @@ def damaged(path: Path, cause: object) -> JaxstError:
 
 
 def read_json(path: Path, kind: type = dict, *, optional: bool = False) -> Any:
-    """The `kind` of value that a JSON file holds; an empty one if an `optional` file is absent."""
+    """Reads a JSON value of type `kind`. An `optional` file that is absent gives an empty one."""
     if optional and not path.exists():
         return kind()
     try:
@@ -32,7 +34,7 @@ def read_json(path: Path, kind: type = dict, *, optional: bool = False) -> Any:
 
 
 def write_json(path: Path, value: object) -> None:
-    """Writes `value`, making the folder if need be."""
+    """Writes `value` as JSON, and creates the folder if it is missing."""
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps(value, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
 
@@ -61,6 +63,6 @@ def read_tensors(folder: Path, model: str) -> Tensors:
 
 def write_tensors(folder: Path, tensors: Tensors) -> None:
     """Writes a folder's `model.safetensors`, marked as having PyTorch's layout."""
-    # save_file would report a full disk as its own error, and make the file private.
+    # `save_file` raises no OSError on a full disk, and makes the file readable by its owner only.
     data = safetensors.numpy.save(tensors, metadata={"format": "pt"})
     (folder / "model.safetensors").write_bytes(data)

@@ -1,26 +1,17 @@
-"""Finding a checkpoint on disk, or fetching the files of it that jaxst reads."""
+"""Finds a checkpoint on disk, or downloads those of its files that jaxst reads."""
 
 from pathlib import Path
 from typing import Any
 
 from jaxst.errors import JaxstError
-from jaxst.models.architecture import read_architecture
+from jaxst.models.families import read_architecture
 from jaxst.models.files import read_json
 
-_FILES = [
-    "model.safetensors",
-    "model.safetensors.index.json",
-    "model-*-of-*.safetensors",
-    "tokenizer.json",
-    "tokenizer_config.json",
-    "special_tokens_map.json",
-    "modules.json",
-    "sentence_bert_config.json",
-    "config_sentence_transformers.json",
-    "[0-9]_*/config.json",
-    "[0-9]_Dense/model.safetensors",
-    "jaxst.json",
-]
+_WEIGHTS = ["model.safetensors", "model.safetensors.index.json", "model-*-of-*.safetensors"]
+_TOKENIZER = ["tokenizer.json", "tokenizer_config.json", "special_tokens_map.json"]
+_SENTENCE_CONFIGS = ["sentence_bert_config.json", "config_sentence_transformers.json"]
+_SENTENCE_MODULES = ["modules.json", "[0-9]_*/config.json", "[0-9]_Dense/model.safetensors"]
+_FILES = [*_WEIGHTS, *_TOKENIZER, *_SENTENCE_CONFIGS, *_SENTENCE_MODULES, "jaxst.json"]
 VOCABULARIES = ["vocab.txt", "vocab.json", "spm.model", "sentencepiece.bpe.model"]
 
 
@@ -36,7 +27,7 @@ def locate(name: str, revision: str | None) -> tuple[Path, str | None]:
         raise JaxstError(f"There is no folder {name}. Give a model's folder or its hub name.")
 
     folder = _download(name, revision, ["config.json"])
-    # An unsupported model is refused before its gigabytes are fetched.
+    # Refuse an unsupported model before downloading its weights.
     read_architecture(read_json(folder / "config.json"))
     commit = folder.name
     _download(name, commit, _FILES)
@@ -45,20 +36,19 @@ def locate(name: str, revision: str | None) -> tuple[Path, str | None]:
     return folder, commit
 
 
-def _download(name: str, revision: str | None, patterns: list[str]) -> Path:
+def _download(name: str, revision: str | None, files: list[str]) -> Path:
     from huggingface_hub import errors, snapshot_download
     from huggingface_hub.utils import tqdm
 
-    class SlowOnly(tqdm):
-        """A bar that shows nothing for files that are already in the cache."""
+    class Bar(tqdm):
+        """A progress bar that appears after two seconds, so that cached files show none."""
 
         def __init__(self, *args: Any, **kwargs: Any) -> None:
             super().__init__(*args, **kwargs | {"delay": 2})
 
     try:
-        return Path(
-            snapshot_download(name, revision=revision, allow_patterns=patterns, tqdm_class=SlowOnly)
-        )
+        folder = snapshot_download(name, revision=revision, allow_patterns=files, tqdm_class=Bar)
+        return Path(folder)
     except errors.RevisionNotFoundError as error:
         raise JaxstError(
             f"The model {name} has no revision {revision!r}. Give a branch, tag or commit of it."

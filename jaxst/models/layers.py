@@ -1,4 +1,4 @@
-"""The embeddings and the post-norm layer that all the supported families share."""
+"""The embeddings, and the post-norm layer of BERT and its descendants."""
 
 import functools
 
@@ -11,7 +11,7 @@ from jaxst.models.activations import ACTIVATIONS
 from jaxst.models.architecture import Architecture
 from jaxst.models.attention import Attention, Implementation
 from jaxst.models.dense import Dense
-from jaxst.models.dropout import dropout, fold_in
+from jaxst.models.dropout import Seeds, dropout, fold_in
 from jaxst.models.relative import table_rows
 from jaxst.models.tokens import Tokens, first_tokens
 
@@ -21,7 +21,7 @@ def _layer_norm(arch: Architecture, dtype: DTypeLike, name: str | None = None) -
 
 
 class Embeddings(nn.Module):
-    """The tables of words, positions, token types and distances."""
+    """The embedding tables of words, positions, token types and relative distances."""
 
     architecture: Architecture
     dtype: DTypeLike
@@ -38,7 +38,7 @@ class Embeddings(nn.Module):
             self.distances = nn.Embed(2 * arch.relative.span, arch.hidden_size)
             self.distance_norm = _layer_norm(arch, self.dtype)
 
-    def __call__(self, words: jax.Array, tokens: Tokens, seeds: jax.Array | None) -> jax.Array:
+    def __call__(self, words: jax.Array, tokens: Tokens, seeds: Seeds) -> jax.Array:
         arch = self.architecture
         if arch.num_positions:
             words += self.positions(tokens.positions + arch.position_offset)
@@ -47,16 +47,15 @@ class Embeddings(nn.Module):
         return dropout(self.norm(words), arch.hidden_dropout, seeds)
 
     def distance_vectors(self, length: int) -> jax.Array | None:
-        """A vector for each distance within a row, `[2 * length, hidden]`, if the model has any."""
-        relative = self.architecture.relative
-        if relative is None:
+        """The embedding of each distance in a row, `[2 * length, hidden]`, if the model has any."""
+        if (relative := self.architecture.relative) is None:
             return None
         vectors = self.distances(jnp.asarray(table_rows(relative, length)))
         return self.distance_norm(vectors) if relative.normalized else vectors
 
 
 def _windows(hidden: jax.Array, segments: jax.Array, size: int) -> jax.Array:
-    """Each token's `size` neighbours side by side, with zeros beyond the ends of its text."""
+    """Concatenates the `size` vectors around each token, with zeros beyond its text's ends."""
     length, reach = hidden.shape[1], size // 2
     padded = jnp.pad(hidden, ((0, 0), (reach, reach), (0, 0)))
     owners = jnp.pad(segments, ((0, 0), (reach, reach)))
@@ -67,12 +66,16 @@ def _windows(hidden: jax.Array, segments: jax.Array, size: int) -> jax.Array:
 
 
 class Layer(nn.Module):
-    """Attention, then a feed-forward block, each added to its input and normalised."""
+    """Attention, then a feed-forward block, each added to its input and then normalised.
+
+    Attributes:
+        index: The layer's place in the encoder, from 0.
+    """
 
     architecture: Architecture
     dtype: DTypeLike
     attention: Implementation
-    convolves: bool = False
+    index: int
 
     @nn.compact
     def __call__(
@@ -80,10 +83,10 @@ class Layer(nn.Module):
         inputs: jax.Array,
         segments: jax.Array,
         distances: jax.Array | None,
-        seeds: jax.Array | None,
+        seeds: Seeds,
         slots: int | None = None,
     ) -> jax.Array:
-        """Every token's new vector, or with `slots` only those of each text's first token."""
+        """Returns a vector for every token or, given `slots`, only for each text's first token."""
         arch = self.architecture
         dense = functools.partial(Dense, dtype=self.dtype)
         norm = functools.partial(_layer_norm, arch, self.dtype)
@@ -102,7 +105,7 @@ class Layer(nn.Module):
         wide = ACTIVATIONS[arch.activation](dense(arch.intermediate_size, name="expand")(hidden))
         hidden = norm("output_norm")(hidden + project(wide, "contract", 2))
 
-        if self.convolves:
+        if self.index == 0 and arch.convolution_size:
             windows = wanted(_windows(inputs, segments, arch.convolution_size))
             local = ACTIVATIONS[arch.convolution_activation](project(windows, "convolution", 3))
             hidden = norm("convolution_norm")(hidden + local)

@@ -1,22 +1,23 @@
-"""A Hugging Face checkpoint, loaded."""
+"""Loads a Hugging Face checkpoint, and gives it a new head."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 import jax
 import numpy as np
 from tokenizers import Tokenizer
 
 from jaxst.errors import JaxstError
-from jaxst.models.architecture import Architecture, read_architecture
+from jaxst.models.architecture import Architecture
+from jaxst.models.families import read_architecture
 from jaxst.models.files import read_json, read_tensors
 from jaxst.models.hub import locate
 from jaxst.models.sentence import apply_lowercasing, read_modules
 from jaxst.models.tokenizer import read_special_tokens, read_tokenizer
-from jaxst.models.weights import Params, plain_names, to_params, top_names
+from jaxst.models.weights import Params, head_name, plain_names, to_params
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,9 +25,9 @@ class Pretrained:
     """Everything needed to run a checkpoint and to save it again.
 
     Attributes:
-        architecture: What to build a `Transformer` from.
-        params: Its parameters, as float32 NumPy arrays; without "head" if `labels` is None.
-        tokenizer: Adds the special tokens, and neither pads nor truncates.
+        architecture: The description from which a `Transformer` is built.
+        params: The parameters, as float32 NumPy arrays. They lack "head" if `labels` is None.
+        tokenizer: A tokenizer that adds the special tokens, and neither pads nor truncates.
         labels: The names of the head's outputs.
         name: The hub name or folder that was asked for.
         revision: The hub commit that was read.
@@ -42,7 +43,7 @@ class Pretrained:
     name: str
     revision: str | None
     folder: Path
-    config: Mapping[str, Any] = dataclasses.field(repr=False)
+    config: Mapping[str, object] = dataclasses.field(repr=False)
     special_tokens: Mapping[str, str] = dataclasses.field(repr=False)
 
 
@@ -50,7 +51,7 @@ def load_pretrained(name_or_dir: str | PathLike[str], revision: str | None = Non
     """Loads a checkpoint from a folder, or else from the Hugging Face hub.
 
     Raises:
-        JaxstError: If it cannot be found or read, or if any part of it would go unhonoured.
+        JaxstError: If it cannot be found or read, or if it has a part that jaxst cannot run.
     """
     name = str(name_or_dir)
     folder, commit = locate(name, revision)
@@ -58,9 +59,8 @@ def load_pretrained(name_or_dir: str | PathLike[str], revision: str | None = Non
     names = config.get("id2label") or {}
     arch, head = read_modules(folder, read_architecture(config), len(names))
 
-    tensors = plain_names(read_tensors(folder, name)) | head
-    kernel = tensors.get(f"{top_names(arch)[1]}.weight")
-    if kernel is not None:
+    tensors = plain_names(read_tensors(folder, name), arch) | head
+    if (kernel := tensors.get(f"{head_name(arch)}.weight")) is not None:
         arch = dataclasses.replace(arch, num_labels=len(names) or len(kernel))
     params = to_params(tensors, arch)
     labels = tuple(str(names.get(str(i), f"LABEL_{i}")) for i in range(arch.num_labels))
@@ -79,9 +79,9 @@ def load_pretrained(name_or_dir: str | PathLike[str], revision: str | None = Non
 
 
 def with_new_head(pretrained: Pretrained, labels: Sequence[str], key: jax.Array) -> Pretrained:
-    """The same encoder under a random head for `labels`, and a random pooler if it lacks one."""
+    """Gives the model a random head for `labels`, and a random pooler if it lacks one."""
     arch = dataclasses.replace(pretrained.architecture, num_labels=len(labels))
-    scale = pretrained.config.get("initializer_range", 0.02)
+    scale = cast(float, pretrained.config.get("initializer_range", 0.02))
 
     def dense(key: jax.Array, outputs: int) -> Params:
         kernel = scale * jax.random.normal(key, (arch.hidden_size, outputs), np.float32)

@@ -1,4 +1,4 @@
-"""The arithmetic of DeBERTa's relative positions.
+"""The attention scores that DeBERTa computes from relative positions.
 
 A text is contiguous in its row, so the distance between two of its tokens is that between their
 columns. The distances are therefore known when tracing, and scores need no gather.
@@ -12,11 +12,11 @@ from jaxst.models.architecture import RelativePositions
 
 
 def table_rows(relative: RelativePositions, length: int) -> np.ndarray:
-    """The table's row for each distance, query minus key, from `length - 1` down to `-length`."""
+    """The embedding index of each distance (query minus key), from `length - 1` to `-length`."""
     distances = np.arange(length - 1, -length - 1, -1)
     if relative.log_limit is not None:
         near = relative.span // 2
-        # float32, because the checkpoints were trained with its rounding at the buckets' edges.
+        # The checkpoints were trained with float32's rounding at the edges of the buckets.
         ratios = np.float32(np.maximum(abs(distances), near) / near)
         scale = np.log(np.float32((relative.log_limit - 1) / near))
         far = np.ceil(np.log(ratios) / scale * np.float32(near - 1)).astype(int) + near
@@ -27,7 +27,7 @@ def table_rows(relative: RelativePositions, length: int) -> np.ndarray:
 def skew(scores: jax.Array, start: int) -> jax.Array:
     """`out[..., i, j] = scores[..., i, start + j - i]`, from `[..., n, 2n]` to `[..., n, n]`.
 
-    Reading the matrix with rows one element shorter shifts each row one place further.
+    Reshaping the flattened matrix into rows that are one element shorter shifts row `i` by `i`.
     """
     *batch, n, width = scores.shape
     flat = scores.reshape(*batch, n * width)[..., start : start + n * (width - 1)]

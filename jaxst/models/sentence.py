@@ -1,23 +1,17 @@
-"""The modules that a sentence-transformers model puts after its encoder, in and out."""
+"""Reads and writes the modules that a sentence-transformers model has after its encoder."""
 
 import dataclasses
 from pathlib import Path
-from typing import Literal
 
 from tokenizers import Tokenizer, normalizers
 
 from jaxst.errors import JaxstError
-from jaxst.models.architecture import Architecture
-from jaxst.models.files import damaged, read_json, read_tensors, write_json, write_tensors
-from jaxst.models.weights import Tensors
+from jaxst.models.architecture import Architecture, Pooling
+from jaxst.models.files import Tensors, damaged, read_json, read_tensors, write_json, write_tensors
 
 _IDENTITY = "torch.nn.modules.linear.Identity"
-_POOLINGS: dict[str, Literal["first", "mean"]] = {
-    "mean": "mean",
-    "mean_tokens": "mean",
-    "cls": "first",
-    "cls_token": "first",
-}
+_LINEAR = {"bias": True, "activation_function": _IDENTITY}
+_POOLINGS: dict[str, Pooling] = {"mean": "mean", "cls": "first"}
 
 
 def _unsupported(what: str) -> JaxstError:
@@ -28,7 +22,7 @@ def _unsupported(what: str) -> JaxstError:
 
 
 def read_modules(folder: Path, arch: Architecture, num_labels: int) -> tuple[Architecture, Tensors]:
-    """The architecture as `modules.json` amends it, and the tensors of its head if it has one."""
+    """Applies `modules.json` to the architecture, and reads the head's tensors if there is one."""
     path = folder / "modules.json"
     try:
         modules = read_json(path, list, optional=True)
@@ -45,25 +39,21 @@ def read_modules(folder: Path, arch: Architecture, num_labels: int) -> tuple[Arc
     if settings.get("prompts", {}).get(settings.get("default_prompt_name")):
         raise _unsupported("a default prompt")
 
-    arch = dataclasses.replace(
-        arch,
-        pooling=_read_pooling(folders[1]),
-        normalize="Normalize" in kinds,
-        pooler_activation=None,
-        pooler_dropout=0.0,
-        head_dropout=0.0,
-    )
+    pooling, normalize = _read_pooling(folders[1]), "Normalize" in kinds
+    arch = dataclasses.replace(arch, pooling=pooling, normalize=normalize, pooler_activation=None)
+    arch = dataclasses.replace(arch, pooler_dropout=0.0, head_dropout=0.0)
     return arch, _read_head(folders[-1], num_labels) if "Dense" in kinds else {}
 
 
-def _read_pooling(folder: Path) -> Literal["first", "mean"]:
+def _read_pooling(folder: Path) -> Pooling:
     config = read_json(folder / "config.json")
     flags = [key for key, on in config.items() if key.startswith("pooling_mode_") and on]
     mode = config.get("pooling_mode") or [flag.removeprefix("pooling_mode_") for flag in flags]
     mode = mode if isinstance(mode, str) else " + ".join(mode)
-    if mode not in _POOLINGS:
+    short = mode.removesuffix("_tokens").removesuffix("_token")
+    if short not in _POOLINGS:
         raise _unsupported(f"the pooling {mode!r}")
-    return _POOLINGS[mode]
+    return _POOLINGS[short]
 
 
 def _read_head(folder: Path, num_labels: int) -> Tensors:
@@ -74,14 +64,14 @@ def _read_head(folder: Path, num_labels: int) -> Tensors:
 
 
 def apply_lowercasing(folder: Path, tokenizer: Tokenizer) -> None:
-    """Moves into the tokenizer the lowercasing that sentence-transformers would do before it."""
+    """Makes the tokenizer lowercase its input, if sentence-transformers would do so first."""
     if read_json(folder / "sentence_bert_config.json", optional=True).get("do_lower_case"):
         rest = [] if tokenizer.normalizer is None else [tokenizer.normalizer]
         tokenizer.normalizer = normalizers.Sequence([normalizers.Lowercase(), *rest])
 
 
 def write_modules(folder: Path, arch: Architecture, head: Tensors, max_length: int) -> None:
-    """Writes the modules that follow the encoder, so that `encode` returns logits."""
+    """Writes the modules that follow the encoder, with the head as the last of them."""
     kinds = ["Transformer", "Pooling", *["Normalize"] * arch.normalize, *["Dense"] * bool(head)]
     paths = [f"{index}_{kind}" if index else "" for index, kind in enumerate(kinds)]
     modules = [
@@ -97,11 +87,6 @@ def write_modules(folder: Path, arch: Architecture, head: Tensors, max_length: i
     }
     write_json(folder / paths[1] / "config.json", pooling)
     if head:
-        dense = {
-            "in_features": arch.hidden_size,
-            "out_features": arch.num_labels,
-            "bias": True,
-            "activation_function": _IDENTITY,
-        }
-        write_json(folder / paths[-1] / "config.json", dense)
+        sizes = {"in_features": arch.hidden_size, "out_features": arch.num_labels}
+        write_json(folder / paths[-1] / "config.json", sizes | _LINEAR)
         write_tensors(folder / paths[-1], head)

@@ -1,4 +1,4 @@
-"""A checkpoint's tokenizer, in and out."""
+"""Reads and writes a checkpoint's tokenizer."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,7 +10,7 @@ from jaxst.errors import JaxstError
 from jaxst.models.files import damaged, read_json, write_json
 from jaxst.models.hub import VOCABULARIES
 
-# What each family calls a token, for checkpoints that leave it to their tokenizer's class.
+# The usual spellings of each special token, for checkpoints whose files do not name it.
 _USUAL_TOKENS = {
     "pad_token": ("[PAD]", "<pad>"),
     "unk_token": ("[UNK]", "<unk>"),
@@ -35,7 +35,7 @@ def read_tokenizer(folder: Path) -> Tokenizer:
 
 
 def _from_vocabulary(folder: Path) -> Tokenizer:
-    from transformers import AutoTokenizer  # Takes seconds, and few checkpoints need it.
+    from transformers import AutoTokenizer  # Imported here because it takes seconds.
 
     return AutoTokenizer.from_pretrained(folder, trust_remote_code=False).backend_tokenizer
 
@@ -58,11 +58,8 @@ def read_special_tokens(folder: Path, tokenizer: Tokenizer) -> dict[str, str]:
 def write_tokenizer(
     folder: Path, tokenizer: Tokenizer, special_tokens: Mapping[str, str], max_length: int
 ) -> None:
-    """Writes files from which transformers takes this very tokenizer, and builds no other."""
-    plain = Tokenizer.from_str(tokenizer.to_str())
-    plain.no_padding()
-    plain.no_truncation()
-    (folder / "tokenizer.json").write_text(plain.to_str(), encoding="utf-8")
+    """Writes the tokenizer under a generic class name, so that transformers loads it unchanged."""
+    (folder / "tokenizer.json").write_text(tokenizer.to_str(), encoding="utf-8")
     config = {
         "tokenizer_class": "PreTrainedTokenizerFast",
         "model_max_length": max_length,

@@ -1,4 +1,4 @@
-"""Rows of packed texts, and the ways to find each text in them."""
+"""Rows of packed texts, and pooling over each text in a row."""
 
 from typing import NamedTuple
 
@@ -10,10 +10,11 @@ class Tokens(NamedTuple):
     """Tokenised texts, several to a row. Every field is int32 `[rows, length]`.
 
     Attributes:
-        ids: Indices into the vocabulary; arbitrary in padding.
+        ids: Indices into the vocabulary. Padding may hold any index.
         types: Which half of a pair each token belongs to.
-        positions: Counted from 0 within each text.
-        segments: 0 in padding, else which text of the row: contiguous, from 1.
+        positions: Each token's position within its own text, from 0.
+        segments: Which text of the row each token belongs to, from 1, and 0 for padding. The
+            tokens of a text are contiguous.
     """
 
     ids: jax.Array

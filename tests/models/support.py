@@ -10,7 +10,7 @@ import numpy as np
 from jaxst.models import Tokens, load_pretrained, with_new_head
 from tests.tiny import write_checkpoint
 
-# These programs run once, so compiling them well is not worth its time.
+# The tests run each program once, so they compile it without optimisation, which is faster.
 _QUICKLY = {
     "xla_backend_optimization_level": 0,
     "xla_cpu_use_fusion_emitters": False,
@@ -21,7 +21,7 @@ jit = functools.partial(jax.jit, compiler_options=_QUICKLY)
 
 @functools.cache
 def classifier(kind):
-    """A tiny model with a head, whose folder is already gone."""
+    """A tiny model with a head. Its temporary folder is deleted before this returns."""
     with tempfile.TemporaryDirectory() as folder:
         pretrained = load_pretrained(write_checkpoint(folder, kind))
     if pretrained.labels:

@@ -35,11 +35,13 @@ def assert_parity(pretrained, name, pairs):
 
     gradients = to_tensors(gradients, pretrained.architecture)
     rows = zip(reference["norms"], reference["positions"], reference["samples"], strict=True)
-    expected = plain_names(dict(zip(reference["names"], rows, strict=True)))
+    expected = plain_names(
+        dict(zip(reference["names"], rows, strict=True)), pretrained.architecture
+    )
     assert gradients.keys() == expected.keys()
     for weight, (norm, positions, samples) in expected.items():
         gradient = gradients[weight].ravel()
-        # Relative to the tensor's own size, lest a small gradient pass by being small.
+        # The tolerance shrinks with the gradient, or a small wrong gradient would pass.
         tolerance = 1e-4 * min(norm + 0.02, 1)
         np.testing.assert_allclose(gradient[positions], samples, 0, tolerance, err_msg=weight)
         size = np.sqrt(np.square(gradient).sum(dtype=np.float64))
