@@ -1,8 +1,10 @@
 """Runs an experiment's unfinished cells, and keeps its tables up to date."""
 
+import contextlib
 import dataclasses
 import importlib.util
-from collections.abc import Callable, Mapping, Sequence
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from jaxst import api
@@ -14,6 +16,9 @@ from jaxst.experiments.design import Design, read_design
 from jaxst.experiments.folder import ExperimentFolder, Result
 from jaxst.experiments.results import ExperimentResults, collect
 from jaxst.experiments.task_data import TaskData, read_task
+
+# The largest share of an experiment's time that goes into updating its tables.
+_TABLES_TIME_SHARE = 0.02
 
 
 class Flags(NamedTuple):
@@ -46,22 +51,42 @@ def run_experiment(
     tables()  # Refuses a folder with other settings, before anything is written.
     folder.create()
     own, failures = [] if flags.tables_only else share(cells, *flags.worker), []
-    for number, cell in enumerate(own, 1):
-        try:
-            with folder.claimed(cell):
-                if result := folder.result(cell):
-                    folder.tidy(cell, result)
-                    continue
-                say(f"[{number}/{len(own)}] {cell.name}")
-                _run_cell(cell, cells, data[cell.task], folder, flags.keep_models)
-        except JaxstError as error:
-            failures.append(f"{cell.name}: {error}")
-            say(failures[-1])
-        folder.write(tables)
-    folder.write(tables)
+    with _throttled(lambda: folder.write(tables)) as update_tables:
+        for number, cell in enumerate(own, 1):
+            try:
+                with folder.claimed(cell):
+                    if result := folder.result(cell):
+                        folder.tidy(cell, result)
+                        continue
+                    say(f"[{number}/{len(own)}] {cell.name}")
+                    _run_cell(cell, cells, data[cell.task], folder, flags.keep_models)
+            except JaxstError as error:
+                failures.append(f"{cell.name}: {error}")
+                say(failures[-1])
+            update_tables()
     if plot:
         folder.write(lambda: plot(results(), design))
     return tables()[rendering.MARKDOWN], failures
+
+
+@contextlib.contextmanager
+def _throttled(write: Callable[[], None]) -> Iterator[Callable[[], None]]:
+    """Yields a `write` that is skipped if it ran too recently, and always writes on exit.
+
+    Writing the tables reads every cell, so doing it after each cell would take quadratic time.
+    """
+    due = time.monotonic()
+
+    def write_if_due() -> None:
+        nonlocal due
+        if (start := time.monotonic()) >= due:
+            write()
+            due = start + (time.monotonic() - start) / _TABLES_TIME_SHARE
+
+    try:
+        yield write_if_due
+    finally:
+        write()
 
 
 def _run_cell(

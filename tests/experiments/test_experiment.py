@@ -9,6 +9,7 @@ import shutil
 import signal
 import statistics
 import sys
+import types
 
 import filelock
 import pytest
@@ -17,6 +18,7 @@ import yaml
 import jaxst
 from jaxst import JaxstError, api, cli, config
 from jaxst.data import paraphrases
+from jaxst.experiments import rendering, running
 from jaxst.experiments.cells import task_cells
 from jaxst.experiments.design import read_design
 from jaxst.experiments.folder import ExperimentFolder
@@ -199,6 +201,35 @@ def test_the_teacher_is_scored_once_for_all_seeds_and_pool_sizes(copy, design):
     found = results(copy)
     assert found["toy/zero-shot/seed-5"]["same_as"] == "toy/zero-shot/seed-0"
     assert found["toy/zero-shot/seed-5"]["tests"] == found["toy/zero-shot/seed-1"]["tests"]
+
+
+@pytest.mark.usefixtures("no_models")
+def test_tables_stay_current_at_a_cost_that_grows_only_with_the_cells(copy, design, monkeypatch):
+    """On a made-up clock, a cell takes a second and the tables a millisecond for each score."""
+    now, shown, files, run_cell = 0.0, {}, rendering.files, running._run_cell
+
+    def slow_files(results, design):
+        nonlocal now
+        now += len(results.scores) / 1000
+        return files(results, design)
+
+    def slow_cell(cell, *others):
+        nonlocal now
+        shown[cell.seed] = len({row["seed"] for row in table(copy, "runs.csv")})
+        if cell.seed == 99:
+            raise KeyboardInterrupt
+        now += 1
+        run_cell(cell, *others)
+
+    monkeypatch.setattr(running, "time", types.SimpleNamespace(monotonic=lambda: now))
+    monkeypatch.setattr(rendering, "files", slow_files)
+    monkeypatch.setattr(running, "_run_cell", slow_cell)
+    assert command(copy, design | {"methods": ["zero-shot"], "seeds": 100})[0] == 130
+    # 97 cells ran. Writing the tables after each would have taken another 10 seconds.
+    assert now - 97 < 2.5
+    assert all(0.9 * finished <= rows <= finished for finished, rows in shown.items())
+    assert shown[99] < 99
+    assert "99 of 100 runs" in (copy / "out/tables.md").read_text("utf-8")
 
 
 def test_an_interrupted_cell_goes_on_from_its_checkpoint(copy, first, design, monkeypatch):
