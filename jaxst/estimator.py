@@ -2,6 +2,7 @@
 
 import numbers
 from collections.abc import Mapping, Sequence
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         model: str | None = None,
         classes: Sequence[Any] | Mapping[Any, str] | None = None,
         random_state: int | None = None,
-        config: Any = None,
+        config: Mapping[str, Any] | str | PathLike[str] | None = None,
     ) -> None:
         self.method = method
         self.model = model
@@ -80,7 +81,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Probabilities in the order of `classes_`. A blank text gives every class the same."""
+        """Probabilities in the order of `classes_`. A blank text gets uniform probabilities."""
         check_is_fitted(self)
         return np.nan_to_num(self.model_.predict_proba(_texts(X)), nan=1 / len(self.classes_))
 

@@ -1,4 +1,4 @@
-"""The user's own paraphrases, as a column of the rows, so that every filter keeps them aligned."""
+"""Keeps the user's paraphrases in a column of `Rows`, so that filtering keeps them aligned."""
 
 import dataclasses
 import itertools
@@ -7,8 +7,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from jaxst.data.cells import as_text, plain
 from jaxst.data.tables import Chunk, ReadOptions, Rows, stream
-from jaxst.data.tables.cells import as_text, plain
 from jaxst.data.tables.rows import spool
 from jaxst.data.templates import Text
 from jaxst.errors import JaxstError, suggest
@@ -18,7 +18,7 @@ _SCHEMA = pa.schema({COLUMN: pa.string()})
 
 
 def attached(rows: Rows, source: Any, options: ReadOptions, column: str) -> Rows:
-    """`rows`, as just read from `source`, with its `column` as their paraphrases."""
+    """Adds `column` of `source` to `rows`, which must be all of that source's rows."""
 
     def cells(chunk: Chunk) -> pa.RecordBatch:
         if column not in chunk.columns:
@@ -70,7 +70,7 @@ def _has_column(rows: Rows) -> bool:
     return COLUMN in rows.table.column_names
 
 
-def _with_column(rows: Rows, values: Any) -> Rows:
-    """The label stays last, where the tables expect it."""
+def _with_column(rows: Rows, values: pa.Array | pa.ChunkedArray) -> Rows:
+    """Inserts the paraphrases before 'label', which `Rows` expects to be the last column."""
     table = rows.table.add_column(len(rows.text_columns), COLUMN, values)
     return dataclasses.replace(rows, table=table)

@@ -1,4 +1,4 @@
-"""TF-IDF word replacement (Xie et al. 2020): noise that spares a text's telling words."""
+"""TF-IDF word replacement (Xie et al. 2020), an augmentation that keeps a text's keywords."""
 
 import collections
 import math
@@ -14,14 +14,16 @@ _WORD = regex.compile(r"\w+(?:['\u2019]\w+)*")
 
 
 def replace_words(texts: Iterable[Text], rate: float, rng: np.random.Generator) -> Iterator[Text]:
-    """Each text with about `rate` of its words swapped for others from `texts`.
+    """Yields each text with about `rate` of its words replaced by other words from `texts`.
 
-    The lower a word's TF-IDF is in its text, the likelier it goes. The lower its TF-IDF summed
-    over all texts, the likelier it comes in, so that no class's keyword is planted.
+    Words with a low TF-IDF in their text are the likeliest to be replaced. Replacements favour
+    words with a low TF-IDF over all texts, so that they rarely add another class's keyword.
     """
     texts = list(texts)
-    spread = collections.Counter(word for text in texts for word in dict.fromkeys(_words(text)))
-    idf = {word: math.log(len(texts) / count) for word, count in spread.items()}
+    text_counts = collections.Counter(
+        word for text in texts for word in dict.fromkeys(_words(text))
+    )
+    idf = {word: math.log(len(texts) / count) for word, count in text_counts.items()}
     totals = dict.fromkeys(idf, 0.0)
     for text in texts:
         for word, score in _tf_idf(_words(text), idf).items():
@@ -33,12 +35,12 @@ def replace_words(texts: Iterable[Text], rate: float, rng: np.random.Generator) 
         words = _words(text)
         scores = _tf_idf(words, idf)
         chances = rate * len(words) * _favour_low([scores[word] for word in words])
-        goes = rng.random(len(words)) < chances
-        swaps = zip(goes, np.searchsorted(bounds, rng.random(len(words))), strict=True)
+        is_replaced = rng.random(len(words)) < chances
+        swaps = zip(is_replaced, np.searchsorted(bounds, rng.random(len(words))), strict=True)
 
         def swap(match: regex.Match[str]) -> str:
-            replaced, newcomer = next(swaps)
-            return vocabulary[newcomer] if replaced else match[0]
+            replaced, replacement = next(swaps)
+            return vocabulary[replacement] if replaced else match[0]
 
         if isinstance(text, str):
             return _WORD.sub(swap, text)

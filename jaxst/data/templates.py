@@ -1,4 +1,4 @@
-"""Templates, which turn a text into statements that an entailment model can judge."""
+"""Templates, which turn a text into a premise and a hypothesis for an entailment model."""
 
 import dataclasses
 import string
@@ -18,7 +18,10 @@ _SENTENCE_ENDS = (".", "!", "?")
 
 
 class Span(NamedTuple):
-    """Where the user's own text stands in a prompt: the only place that truncation may cut."""
+    """The characters of `Prompt.parts[part]` that are the user's text. Only they are truncated.
+
+    `cut_last` marks a text in the hypothesis, which is truncated only after the premise.
+    """
 
     part: int
     start: int
@@ -43,10 +46,13 @@ def _supposed(premise: str, hypothesis: str) -> str:
 
 @options
 class Template:
-    """Patterns over `{text}` (or `{text_a}` and `{text_b}`) and `{label}`.
+    """Format strings with the fields `{text}` (or `{text_a}` and `{text_b}`) and `{label}`.
 
-    With `true_class` there is one statement, true for that class and false for the other.
-    Without it each class has its own, in which `{label}` is the class's description or name.
+    With `true_class`, each text gives one statement, which is true for that class and false for
+    the other. Without it, each class gets a statement with its description or name as `{label}`.
+
+    The 'pair' form gives the model `premise` and `hypothesis` as two segments. The 'supposition'
+    form gives it the single string `supposition`: "<hypothesis> is entailed by <premise>".
     """
 
     name: str | None = None
@@ -84,7 +90,7 @@ class Template:
         return (self.premise or "", self.hypothesis or "")
 
     def completed(self, usual_form: Form = "pair") -> "Template":
-        """This template with each gap filled from its built-in, or from the model's form."""
+        """Fills the unset fields from the built-in template `name`, and `form` from the model."""
         base = _BUILT_IN[self.name][0] if self.name else _TOPIC
         given = {key: value for key, value in dataclasses.asdict(self).items() if value}
         settings = {**base, "form": "supposition" if self.supposition else usual_form, **given}
@@ -184,7 +190,7 @@ def prompts(text: Text, template: Template | None, descriptions: Sequence[str]) 
 
 def _class_patterns(template: Template, description: str) -> tuple[tuple[str, ...], str]:
     """The patterns for one class, and its `{label}`."""
-    # "This example is about The customer is angry.." would say nothing.
+    # A description that is a whole sentence becomes the hypothesis, without "This is about".
     if description.endswith(_SENTENCE_ENDS) and " " in description:
         premise, topic = template.premise or "", _TOPIC["hypothesis"]
         if template.patterns == (premise, topic):

@@ -1,4 +1,4 @@
-"""Texts to token ids, once, in a memory-mapped Arrow file."""
+"""Tokenizes texts once, and keeps the token ids in a memory-mapped Arrow file."""
 
 import dataclasses
 import itertools
@@ -16,15 +16,15 @@ from jaxst.errors import JaxstError
 
 Truncation = Literal["head", "head-tail"]
 
-_PROMPTS_A_CHUNK = 1024
-# No token is this long, so the middle of a huge text can go before the tokenizer sees it.
-_CHARACTERS_A_TOKEN = 64
+_PROMPTS_PER_CHUNK = 1024
+# An upper bound on a token's length, used to drop the middle of a huge text before tokenizing.
+_CHARACTERS_PER_TOKEN = 64
 _SCHEMA = pa.schema({"ids": pa.list_(pa.int32()), "types": pa.list_(pa.int8())})
 
 
 @dataclasses.dataclass(frozen=True)
 class Wording:
-    """Everything but the tokenizer that decides how a row is put to the model."""
+    """How a row becomes model input, apart from the tokenizer: its template and truncation."""
 
     max_length: int
     truncation: Truncation = "head"
@@ -33,12 +33,17 @@ class Wording:
 
     @property
     def views(self) -> int:
-        """Model inputs for each row: one, or a hypothesis for each class."""
+        """The number of model inputs per row: one, or one per class if the template has {label}."""
         return len(self.descriptions) if self.template and self.template.names_label else 1
 
 
 class Corpus:
-    """Tokenised rows. Only `lengths`, the longest view of each row, is held in memory."""
+    """Tokenized rows. Only `lengths`, the length of each row's longest input, is in memory.
+
+    Attributes:
+        views: The number of model inputs per row.
+        truncated: The number of rows that were cut to the maximum length.
+    """
 
     def __init__(self, chunks: Sequence[pa.RecordBatch], views: int, truncated: int) -> None:
         self.views = views
@@ -73,12 +78,12 @@ def tokenize(texts: Iterable[Text], tokenizer: Tokenizer, wording: Wording) -> C
 def tokenize_each(
     worded: Iterable[tuple[Text, Wording]], tokenizer: Tokenizer, views: int = 1
 ) -> Corpus:
-    """Each text in its own wording. Chunks keep memory from growing with their number."""
+    """Tokenizes each text with its own `Wording`, a chunk at a time to bound memory."""
     remaining, truncated = iter(worded), 0
-    rows_a_chunk = max(1, _PROMPTS_A_CHUNK // views)
+    rows_per_chunk = max(1, _PROMPTS_PER_CHUNK // views)
     with tempfile.TemporaryFile() as file:
         with pa.ipc.new_stream(file, _SCHEMA) as writer:
-            while rows := list(itertools.islice(remaining, rows_a_chunk)):
+            while rows := list(itertools.islice(remaining, rows_per_chunk)):
                 chunk, cut = _tokenize_chunk(rows, tokenizer, views)
                 writer.write_batch(chunk)
                 truncated += cut
@@ -110,7 +115,7 @@ def _tokenize_chunk(
 
 
 def _ends(text: Text, wording: Wording) -> Text:
-    reach = _CHARACTERS_A_TOKEN * wording.max_length
+    reach = _CHARACTERS_PER_TOKEN * wording.max_length
 
     def ends(part: str) -> str:
         return part if len(part) <= 2 * reach else f"{part[:reach]} {part[-reach:]}"
@@ -119,9 +124,9 @@ def _ends(text: Text, wording: Wording) -> Text:
 
 
 def _tokens_to_keep(prompt: Prompt, encoding: Encoding, wording: Wording) -> np.ndarray:
-    """A mask over the tokens that drops only the user's text."""
+    """A mask that truncates the user's text and keeps all of the template's own tokens."""
     part = np.array([-1 if i is None else i for i in encoding.sequence_ids])
-    # By its end, since a token's start may take in the space before the user's text.
+    # Locate a token by its end, because its start may include the space before the user's text.
     end = np.array([stop for _, stop in encoding.offsets])
     owned = [
         np.flatnonzero((part == span.part) & (end > span.start) & (end <= span.stop))
@@ -142,7 +147,10 @@ def _tokens_to_keep(prompt: Prompt, encoding: Encoding, wording: Wording) -> np.
 
 
 def _quotas(sizes: Sequence[int], cut_last: Sequence[bool], room: int) -> list[int]:
-    """Shares `room` evenly, but a hypothesis stays whole while the premise keeps a little."""
+    """Divides `room` tokens evenly among texts of these `sizes`.
+
+    A hypothesis is served first, but leaves each premise up to an eighth of the room.
+    """
     quotas = [0] * len(sizes)
     order = sorted(range(len(sizes)), key=lambda i: (not cut_last[i], sizes[i]))
     for served, i in enumerate(order):

@@ -1,4 +1,4 @@
-"""Reading a YAML file of settings, with every value left as it was typed."""
+"""Reads a YAML file of settings. Values stay strings, and the settings' types convert them."""
 
 import re
 from os import PathLike
@@ -67,7 +67,7 @@ def read_yaml(path: str | PathLike[str]) -> dict[str, Any]:
 
 
 def _check_size(text: str, path: str | PathLike[str]) -> None:
-    """Refuses, before anything is built, a file that would unfold to an enormous size."""
+    """Refuses deep nesting and repeated aliases, which could expand to an enormous size."""
     depth = aliases = 0
     scalar_anchors = set()
     for event in yaml.parse(text, _Loader):

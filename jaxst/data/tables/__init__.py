@@ -1,19 +1,20 @@
-"""The one reader of users' data, and the writer of predictions.
+"""Reads users' texts and labels, and writes predictions.
 
-A source becomes `Records` (`sources`, and one module for each format), its text and label columns
-are chosen (`columns`), and `read` or `stream` returns them.
+The rest of jaxst imports these names from here, whichever module of `jaxst.data` defines them.
 """
 
-from jaxst.data.tables.columns import Roles
-from jaxst.data.tables.decoding import read_text
+from jaxst.data.columns import Roles
+from jaxst.data.formats._decoding import read_text
+from jaxst.data.labels import label_key, label_keys
+from jaxst.data.limits import MAX_CLASSES, MAX_LINE_CHARS, MAX_NESTING, MAX_TEXT_CHARS
+from jaxst.data.options import ReadOptions
 from jaxst.data.tables.formulas import GUESS_COLUMN
-from jaxst.data.tables.labels import label_key, label_keys
-from jaxst.data.tables.limits import MAX_CLASSES, MAX_LINE_CHARS, MAX_NESTING, MAX_TEXT_CHARS
-from jaxst.data.tables.options import ReadOptions
 from jaxst.data.tables.reading import Chunk, read, stream
 from jaxst.data.tables.rows import Rows, concat
-from jaxst.data.tables.summary import Summary, overlap, summarize
+from jaxst.data.tables.summary import DataSummary, overlap, summarize
 from jaxst.data.tables.writing import PredictionWriter, csv_lines, prediction_writer
+
+Summary = DataSummary  # the first release's name
 
 __all__ = [
     "GUESS_COLUMN",
@@ -22,6 +23,7 @@ __all__ = [
     "MAX_NESTING",
     "MAX_TEXT_CHARS",
     "Chunk",
+    "DataSummary",
     "PredictionWriter",
     "ReadOptions",
     "Roles",

@@ -1,9 +1,9 @@
-"""The apostrophe that keeps a spreadsheet from running a text as a formula."""
+"""Escapes cells with an apostrophe, so that a spreadsheet does not run them as formulas."""
 
 import re
 from typing import Any
 
-# Marks a table that jaxst wrote to be read back, and whose apostrophes are therefore its own.
+# A table with this column was written by jaxst, so its apostrophes are removed on reading.
 GUESS_COLUMN = "model_guess"
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
@@ -11,6 +11,7 @@ _NEGATIVE_NUMBER = re.compile(r"-\d+(\.\d+)?(e[+-]?\d+)?", re.ASCII)
 
 
 def disarmed(text: str) -> str:
+    """Prefixes an apostrophe to a text that a spreadsheet would run, such as '=1+1'."""
     return f"'{text}" if _FORMULA.match(text) and not _NEGATIVE_NUMBER.fullmatch(text) else text
 
 

@@ -1,4 +1,4 @@
-"""A source's texts and labels: whole for training, or chunk by chunk for prediction."""
+"""Reads a source's texts and labels: all at once for training, or in chunks for prediction."""
 
 import contextlib
 import itertools
@@ -9,16 +9,16 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from jaxst.data.tables.cells import as_text, plain
-from jaxst.data.tables.columns import Roles, choose_roles
+from jaxst.data.cells import as_text, plain
+from jaxst.data.columns import Roles, choose_roles
+from jaxst.data.labels import label_key, spelling
+from jaxst.data.limits import MAX_CLASSES, MAX_TEXT_CHARS
+from jaxst.data.messages import Places, counted, listed, quoted
+from jaxst.data.options import Labels, ReadOptions
+from jaxst.data.records import SAMPLE_ROWS, Record, string_schema
+from jaxst.data.sources import OpenedSource, open_source
 from jaxst.data.tables.formulas import GUESS_COLUMN, restored
-from jaxst.data.tables.labels import label_key, spelling
-from jaxst.data.tables.limits import MAX_CLASSES, MAX_TEXT_CHARS
-from jaxst.data.tables.options import Labels, ReadOptions
-from jaxst.data.tables.phrases import Places, counted, listed, quoted
-from jaxst.data.tables.records import SAMPLE_ROWS, Record, string_schema
 from jaxst.data.tables.rows import Rows, Texts, spool
-from jaxst.data.tables.sources import Source, open_source
 from jaxst.errors import JaxstError
 
 _CHUNK_ROWS = 4096
@@ -33,13 +33,13 @@ class Chunk:
     Attributes:
         texts: As in `Rows.texts`.
         columns: The source's own columns as read, each a list with a value for each text.
-        notes: What no earlier chunk has said about how the source was read.
+        notes: Messages about how the source was read, other than those of earlier chunks.
         schema: The types of `columns`, the same for every chunk.
         path: The source's file, if it has one.
     """
 
     texts: Texts
-    columns: dict[str, list[Any]]
+    columns: dict[str, list[object]]
     notes: tuple[str, ...]
     schema: pa.Schema
     path: Path | None = None
@@ -63,9 +63,9 @@ def read(
     Args:
         source: A path, a hub name, a DataFrame, a Dataset, a dict of columns, or a sequence of
             texts, dicts or tuples. 'NAME#PART' picks a sheet, split or nested task.
-        options: Whatever should not be left to be found out.
-        labels: Whether a source without labels is an error ('required'), and whether to read
-            labels at all. Tuples of two are (text, label) if they are required, and else pairs.
+        options: Overrides for what is otherwise detected, such as the columns.
+        labels: 'required' makes a source without labels an error, and 'ignored' reads none.
+            A tuple of two is (text, label) if labels are required, and otherwise a pair of texts.
         trained: Columns to use if the source has them and `options` name none.
 
     Raises:
@@ -115,7 +115,7 @@ def stream(
 @contextlib.contextmanager
 def _open(
     source: Any, options: ReadOptions, labels: Labels, trained: Roles | None
-) -> Iterator[tuple[Source, Roles]]:
+) -> Iterator[tuple[OpenedSource, Roles]]:
     with open_source(source, options, labels) as opened:
         records = opened.records
         if GUESS_COLUMN in records.schema.names:
@@ -130,7 +130,7 @@ def _open(
             yield opened, Roles(("text",))
 
 
-def _chunks(source: Source, roles: Roles) -> Iterator[list[_Row]]:
+def _chunks(source: OpenedSource, roles: Roles) -> Iterator[list[_Row]]:
     sides = [roles.text, (roles.pair,)] if roles.pair else [roles.text]
     blanks = Places("row")
     chunk: list[_Row] = []
@@ -173,7 +173,7 @@ def _text(record: Record, columns: tuple[str, ...], name: str, number: int) -> s
 class _LabelReader:
     """Reads each row's label, and refuses as soon as there are too many classes."""
 
-    def __init__(self, source: Source, column: str | None) -> None:
+    def __init__(self, source: OpenedSource, column: str | None) -> None:
         self.name, self.column = source.name, column
         self.spellings: dict[str, str | None] = {}
         self.keys: set[str] = set()

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jaxst.data.tables.labels import usual_spellings
+from jaxst.data.labels import usual_spellings
 from jaxst.errors import JaxstError
 
 Texts = list[str] | list[tuple[str, str]]
@@ -24,15 +24,15 @@ _SMALL_BYTES = 1 << 20
 
 @dataclass(frozen=True)
 class Rows:
-    """One row for each row of a source, in order.
+    """The texts and labels of a source, in the source's order.
 
     Attributes:
         table: String columns 'text' (or 'text_a' and 'text_b') and 'label'. A blank text is the
             empty string, and a blank label is null.
-        name: What to call the source in a message.
-        notes: How it was read, where that is not obvious.
-        columns: Which of the source's columns were used, in words.
-        kept: Which of the source's rows these are, counted from 1, if some were left out.
+        name: What messages call the source.
+        notes: Messages about each guess that the reader made.
+        columns: A description of the columns used, such as "text from 'body'".
+        kept: The rows' numbers in the source, from 1. None if no row was left out.
     """
 
     table: pa.Table
@@ -95,7 +95,7 @@ class Rows:
         return self if n >= len(self) else dataclasses.replace(self, table=self.table[:n])
 
     def take(self, rows: np.ndarray) -> "Rows":
-        """The rows with these numbers, in this order. Only they are copied."""
+        """The rows at these indices, in this order, without copying the others."""
         # `Table.take` would first join the mapped chunks in memory.
         slices = [self.table.slice(row, 1) for row in rows.tolist()]
         table = pa.concat_tables(slices).combine_chunks() if slices else self.table[:0]
@@ -110,7 +110,7 @@ class Rows:
         return digest.hexdigest()
 
     def with_usual_spellings(self) -> "Rows":
-        """Gives all spellings of a label one form."""
+        """Replaces each label with its commonest spelling."""
         usual = usual_spellings(self.label_counts())
         changed = [f"{old!r} as {new!r}" for old, new in usual.items() if old != new]
         if not changed:
@@ -152,7 +152,7 @@ def concat(parts: Sequence[Rows]) -> Rows:
 
 
 def spool(batches: Iterable[pa.RecordBatch], schema: pa.Schema) -> pa.Table:
-    """A table of `batches`, mapped from a nameless temporary file unless it is small."""
+    """Collects `batches` in a table. Above 1 MiB it is memory-mapped from a temporary file."""
     batches = (batch for batch in batches if batch.num_rows)
     head, size = [], 0
     for batch in batches:

@@ -1,4 +1,4 @@
-"""The checks that come before training: classes, duplicates, conflicts, lengths and overlap."""
+"""Checks rows before training: class counts, duplicates, conflicts, lengths and test overlap."""
 
 import collections
 import hashlib
@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jaxst.data.tables.labels import label_key
-from jaxst.data.tables.names import name_key
-from jaxst.data.tables.phrases import Places, counted, listed, quoted
+from jaxst.data.labels import label_key
+from jaxst.data.messages import Places, counted, listed, quoted
+from jaxst.data.names import name_key
 from jaxst.data.tables.rows import Rows
 
 _MISSING_MARKS = {"na", "n/a", "#n/a", "nan", "null", "<na>", "\\n", "?", "-", "#ref!", "#value!"}
@@ -19,8 +19,8 @@ _BLANK = 0  # the fingerprint of a blank text
 
 
 @dataclass(frozen=True)
-class Summary:
-    """What a source holds.
+class DataSummary:
+    """Counts that describe a source, as `jaxst inspect` prints them.
 
     Attributes:
         duplicates: Rows whose text an earlier row has, ignoring case and spacing.
@@ -41,7 +41,7 @@ class Summary:
     lengths: tuple[int, ...]
 
     def warnings(self) -> list[str]:
-        """What may spoil training, each in a sentence that begins with the source's name."""
+        """Problems that may harm training, each a sentence that starts with the source's name."""
         return [f"{self.name}: {finding}" for finding in self._findings()]
 
     def render(self) -> str:
@@ -96,7 +96,7 @@ class Summary:
         return findings
 
 
-def summarize(rows: Rows) -> Summary:
+def summarize(rows: Rows) -> DataSummary:
     """Checks `rows`, holding a few numbers for each row in memory and none of the texts."""
     prints = _fingerprints(rows)
     written = prints != _BLANK
@@ -115,7 +115,7 @@ def summarize(rows: Rows) -> Summary:
     sides = [pc.utf8_length(rows.table[name]).to_numpy() for name in rows.text_columns]
     lengths = np.sum(sides, axis=0)[written]
     quantiles = np.percentile(lengths, [0, 50, 95, 100]) if len(lengths) else np.zeros(4)
-    return Summary(
+    return DataSummary(
         name=rows.name,
         columns=rows.columns,
         notes=rows.notes,

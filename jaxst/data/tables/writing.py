@@ -1,4 +1,4 @@
-"""Predictions beside the input's own columns, as JSON Lines, CSV, TSV or Parquet."""
+"""Writes predictions next to the input's columns, as JSON Lines, CSV, TSV or Parquet."""
 
 import contextlib
 import csv
@@ -15,10 +15,10 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 
+from jaxst.data.cells import plain
+from jaxst.data.sources import split_part
 from jaxst.data.tables import formulas
-from jaxst.data.tables.cells import plain
 from jaxst.data.tables.reading import Chunk
-from jaxst.data.tables.sources import split_part
 from jaxst.errors import JaxstError
 
 Probabilities = list[list[float] | None]
@@ -37,7 +37,7 @@ class PredictionWriter:
         if len(labels) != len(chunk.texts) or probabilities.shape != expected:
             raise ValueError(f"Expected a label for each text, and probabilities of {expected}.")
         _refuse_to_overwrite(chunk.path, self.path)
-        # By way of strings, so that float32's 0.1 is not written as 0.10000000149.
+        # Convert through strings, so that float32's 0.1 is not written as 0.10000000149.
         shortest = probabilities.astype(str).astype(float).tolist()
         missing = np.isnan(probabilities).any(axis=1)
         rows = [None if gap else row for gap, row in zip(missing, shortest, strict=True)]
@@ -81,7 +81,7 @@ class _Delimited(PredictionWriter):
 
 
 class _Parquet(PredictionWriter):
-    groups: Any = None
+    groups: "pa.parquet.ParquetWriter | None" = None
 
     def _write(self, chunk: Chunk, labels: list[str | None], probabilities: Probabilities) -> None:
         import pyarrow.parquet as pq
@@ -132,7 +132,7 @@ def prediction_writer(
     if isinstance(source, str | os.PathLike):
         _refuse_to_overwrite(Path(split_part(os.fspath(source))[0]).expanduser(), path)
 
-    target = path.resolve()  # through a link, not over it
+    target = path.resolve()  # Replace a symbolic link's target, not the link.
     partial = target.with_name(f".jaxst-{secrets.token_hex(4)}.partial")
     with _explained_failures(path):
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -175,7 +175,7 @@ def _explained_failures(path: Path | None) -> Iterator[None]:
         yield
     except OSError as error:
         if path is None:
-            raise  # a closed pipe is for the command line to handle
+            raise  # The command line handles a closed pipe.
         reason = error.strerror or error
         raise JaxstError(f"Cannot write {path}: {reason}. Give --out another place.") from None
 

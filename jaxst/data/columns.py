@@ -1,19 +1,22 @@
-"""Which columns hold the texts and the labels: as told, else by name, else by their values."""
+"""Chooses the text and label columns: from the options, else by name, else by their values."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from jaxst.data.tables.names import IDENTIFIERS, LABEL_RANKS, PAIRS, TEXT_RANKS, name_key
-from jaxst.data.tables.options import Labels, ReadOptions
-from jaxst.data.tables.phrases import listed, quoted
-from jaxst.data.tables.profiles import profile
-from jaxst.data.tables.records import Record, Records
+from jaxst.data.messages import listed, quoted
+from jaxst.data.names import IDENTIFIERS, LABEL_RANKS, PAIRS, TEXT_RANKS, name_key
+from jaxst.data.options import Labels, ReadOptions
+from jaxst.data.profiles import profile
+from jaxst.data.records import Record, Records
 from jaxst.errors import JaxstError, suggest
 
 
 @dataclass(frozen=True)
 class Roles:
-    """The columns in use. Those of `text` are joined with spaces."""
+    """The columns that hold the text, a pair's second text and the label.
+
+    If `text` names several columns, their cells are joined with spaces.
+    """
 
     text: tuple[str, ...]
     pair: str | None = None
@@ -36,13 +39,14 @@ def choose_roles(
     name: str,
     trained: Roles | None = None,
 ) -> Roles:
-    """Gives the columns their roles, adding a note to `records` for each guess.
+    """Chooses the text and label columns, and adds a note to `records` for each guess.
 
-    The columns that a model was `trained` on stand in for unset options, if the table has them.
+    `trained` holds the columns that a model was trained on. They are used if the table has them
+    and `options` names no others.
     """
     columns = records.schema.names
     if records.has_roles or (len(columns) == 1 and not records.has_header):
-        # The options are meant for a run's other files.
+        # The column options apply to all of a run's files, so ignore them for a list of texts.
         if labels == "required" and "label" not in columns:
             raise JaxstError(
                 f"{name} has texts but no labels. Give a table with a text and a label column "
@@ -50,12 +54,14 @@ def choose_roles(
             )
         label = "label" if "label" in columns and labels != "ignored" else None
         return Roles((columns[0],), "text_b" if "text_b" in columns else None, label)
-    chooser = _Chooser(records, sample, name)
-    return chooser.choose(chooser.preferring(trained, options) if trained else options, labels)
+    chooser = _RoleChooser(records, sample, name)
+    return chooser.choose(
+        chooser.with_trained_columns(trained, options) if trained else options, labels
+    )
 
 
-class _Chooser:
-    """Hands out a table's columns, each to one role."""
+class _RoleChooser:
+    """Assigns columns to roles. `free` lists the columns that have no role yet."""
 
     def __init__(self, records: Records, sample: Sequence[Record], name: str) -> None:
         self.name, self.notes, self.has_header = name, records.notes, records.has_header
@@ -63,7 +69,7 @@ class _Chooser:
         self.profiles = {c: profile(row.get(c) for row in sample) for c in self.columns}
         self.free = list(self.columns)
 
-    def preferring(self, trained: Roles, options: ReadOptions) -> ReadOptions:
+    def with_trained_columns(self, trained: Roles, options: ReadOptions) -> ReadOptions:
         texts = [*trained.text, *filter(None, [trained.pair])]
         if texts and not (options.text_column or options.pair_column):
             if all(map(self._find, texts)):
@@ -76,9 +82,9 @@ class _Chooser:
 
     def choose(self, options: ReadOptions, labels: Labels) -> Roles:
         self.free = [column for column in self.free if column != options.reserved]
-        text = self._told_text(options.text_column)
-        pair = self._told(options.pair_column, "--pair-column") if options.pair_column else None
-        label = self._told_label(options.label_column, labels) if options.label_column else None
+        text = self._given_text(options.text_column)
+        pair = self._given(options.pair_column, "--pair-column") if options.pair_column else None
+        label = self._given_label(options.label_column, labels) if options.label_column else None
         if not text and not pair:
             text, pair = self._named_pair()
         text = text or self._named_text()
@@ -94,7 +100,7 @@ class _Chooser:
         roles = Roles(text, pair, None if labels == "ignored" else label)
         if (guessed_text and len(self.columns) > 1) or guessed_label:
             flags = "--text-column, --pair-column" if len(text) > 1 else "--text-column"
-            self.notes.append(f"Going by the values: {roles}. See {flags} and --label-column.")
+            self.notes.append(f"Guessed from the values: {roles}. See {flags} and --label-column.")
         elif not options.text_column and not pair:
             unused = [column for column in self.free if self.profiles[column].is_prose]
             if unused:
@@ -118,7 +124,7 @@ class _Chooser:
             return self.columns[int(wanted) - 1]
         return None
 
-    def _told(self, wanted: str, flag: str) -> str:
+    def _given(self, wanted: str, flag: str) -> str:
         column = self._find(wanted)
         if column is None:
             hint = suggest(wanted, self.columns)
@@ -129,17 +135,17 @@ class _Chooser:
             raise JaxstError(f"{self.name}: {quoted(column)} is named twice. Change {flag}.")
         return self._take(column)
 
-    def _told_text(self, wanted: Sequence[str]) -> tuple[str, ...]:
+    def _given_text(self, wanted: Sequence[str]) -> tuple[str, ...]:
         whole = ",".join(wanted)
         if len(wanted) > 1 and "," in (self._find(whole) or ""):  # one name with a comma in it
             wanted = [whole]
-        return tuple(self._told(column, "--text-column") for column in wanted)
+        return tuple(self._given(column, "--text-column") for column in wanted)
 
-    def _told_label(self, wanted: str, labels: Labels) -> str | None:
+    def _given_label(self, wanted: str, labels: Labels) -> str | None:
         if labels == "required":
-            return self._told(wanted, "--label-column")
+            return self._given(wanted, "--label-column")
         column = self._find(wanted)
-        # In a file without labels, their position may be the text's.
+        # With `--label-column 1`, column 1 of an unlabeled file may hold the text instead.
         if column and wanted.isdecimal() and self._could_only_be_text(column):
             column = None
         if column is not None and column in self.free:
@@ -170,7 +176,7 @@ class _Chooser:
         for rank, keys in enumerate(TEXT_RANKS):
             found = self._named(keys)
             if rank > 0 and prose:
-                # 'subject' may hold labels and 'sentence' numbers, and a title may have a body.
+                # Check the values too: 'subject' may hold labels, or a title beside a longer body.
                 longest = max(self.profiles[column].length for column in prose)
                 found = [c for c in found if c in prose or self.profiles[c].length > longest / 2]
                 if found and 3 * max(self.profiles[c].length for c in found) < longest:
@@ -214,11 +220,15 @@ class _Chooser:
     def _label_candidates(self) -> list[str]:
         free = [column for column in self.free if name_key(column) not in IDENTIFIERS]
         few = [column for column in free if self.profiles[column].has_few_values]
-        # With one example for each class no label repeats; but labels are words, and ids are not.
+        # With one row per class no label repeats, so fall back on columns of single words.
         return few or [column for column in free if self.profiles[column].is_short_words]
 
     def _guessed_label(self, labels: Labels, trusted: bool) -> str | None:
-        """`trusted` is False if the text has a usual name, as a label then would have too."""
+        """Chooses the label column by its values.
+
+        `trusted` is False if the text column has a well-known name. A label column would then have
+        one too, so a column such as 'language' is used only when labels are required.
+        """
         found = self._label_candidates()
         if len(found) == 1 and (trusted or labels == "required"):
             return self._take(found[0])

@@ -1,4 +1,4 @@
-"""What a column's values look like, for when its name does not say what it holds."""
+"""Statistics of a column's values, used to guess its role when its name is unknown."""
 
 import re
 import statistics
@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from jaxst.data.tables.cells import as_text
+from jaxst.data.cells import as_text
 
 _LONGEST_LABEL = 60
 _LETTER = re.compile(r"[^\W\d_]")
@@ -28,7 +28,14 @@ def word_count(text: str) -> int:
 
 @dataclass(frozen=True)
 class Profile:
-    """A sample of one column. `length`, `words` and `lettered` are means over its cells."""
+    """Statistics of a sample of one column.
+
+    Attributes:
+        count: The number of cells that are not blank.
+        length: Their mean length in characters.
+        words: Their mean number of words.
+        lettered: The share of them that contain a letter.
+    """
 
     count: int
     distinct: int
@@ -44,7 +51,7 @@ class Profile:
 
     @property
     def has_few_values(self) -> bool:
-        # In a handful of rows, one repeat is all the evidence that there can be.
+        # In a table of up to 11 rows, a single repeated value is enough.
         most = max(self.count / 2, min(self.count - 1, 10))
         return 0 < self.distinct <= most and self.length <= _LONGEST_LABEL
 

@@ -1,4 +1,4 @@
-"""Pieces of messages."""
+"""Helpers that format counts, names and row numbers for notes and errors."""
 
 import itertools
 from collections.abc import Collection
@@ -25,7 +25,7 @@ def listed(names: Collection[str], most: int = 20) -> str:
 
 @dataclass
 class Places:
-    """Where something happened, in constant memory: the first few numbers and a count."""
+    """Collects row or line numbers for a message: the first ten, and how many there are."""
 
     unit: str
     count: int = 0

@@ -5,22 +5,28 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from jaxst.data.tables.cells import as_text, is_blank
-from jaxst.data.tables.grids import grid_records
-from jaxst.data.tables.headers import named_header
-from jaxst.data.tables.options import ReadOptions
-from jaxst.data.tables.phrases import listed, quoted
-from jaxst.data.tables.records import Records, choose_part, infer_schema
+from jaxst.data.cells import as_text, is_blank
+from jaxst.data.formats._file import File
+from jaxst.data.formats._grids import grid_records
+from jaxst.data.formats._headers import named_header
+from jaxst.data.messages import listed, quoted
+from jaxst.data.options import ReadOptions
+from jaxst.data.records import Records, choose_part, infer_schema
 from jaxst.errors import JaxstError
 
-Sheet = list[list[Any]]
+Sheet = list[list[object]]
 
 _ESCAPED_CONTROL = re.compile(r"_x(00[01][0-9A-F])_")
 
 
-def workbook_records(path: Path, options: ReadOptions, name: str) -> Records:
-    """Reads the sheet that `options` name, or the only visible one that holds a table."""
-    sheets, hidden = _load(path, name)
+def recognizes(file: File) -> bool:
+    return file.magic.startswith(b"PK\x03\x04")
+
+
+def read(file: File) -> Records:
+    """Reads the sheet that `--part` names, or else the only visible sheet that holds a table."""
+    options, name = file.options, file.name
+    sheets, hidden = _load(file.path, name)
     candidates = list(sheets) if options.part else _likely_sheets(sheets, hidden, options)
     title = choose_part(candidates, options.part, "sheet", name)
 
@@ -37,13 +43,13 @@ def workbook_records(path: Path, options: ReadOptions, name: str) -> Records:
 
 
 def _likely_sheets(sheets: dict[str, Sheet], hidden: set[str], options: ReadOptions) -> list[str]:
-    """Passes over empty and hidden sheets, and over notes beside a table with usual names."""
+    """The sheets that may hold the data: not empty, not hidden, and not a page of notes."""
     used = [title for title, rows in sheets.items() if rows]
     visible = [title for title in used if title not in hidden] or used or list(sheets)[:1]
     named = [title for title in visible if _has_header(sheets[title], options)]
     if not named:
         return visible
-    # A longer table may be the data, and the one with usual names only a key to its labels.
+    # A sheet headed 'label, description' may be a legend, so keep any longer table as well.
     longest = max(len(sheets[title]) for title in named)
     longer = [t for t in visible if len(sheets[t]) > longest and max(map(len, sheets[t])) > 1]
     return [title for title in visible if title in named + longer]

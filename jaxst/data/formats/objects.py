@@ -1,4 +1,4 @@
-"""Lists and dicts, from Python or from a JSON document, as records."""
+"""Turns lists and dicts, from Python or from a JSON document, into records."""
 
 import dataclasses
 import itertools
@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from jaxst.data.tables.limits import MAX_NESTING
-from jaxst.data.tables.names import LABEL_RANKS, PAIRS, TEXT_RANKS, USUAL_NAMES, name_key
-from jaxst.data.tables.options import Labels
-from jaxst.data.tables.phrases import counted
-from jaxst.data.tables.records import Record, Records, choose_part, infer_schema
+from jaxst.data.limits import MAX_NESTING
+from jaxst.data.messages import counted
+from jaxst.data.names import LABEL_RANKS, PAIRS, TEXT_RANKS, USUAL_NAMES, name_key
+from jaxst.data.options import Labels
+from jaxst.data.records import Record, Records, choose_part, infer_schema
 from jaxst.errors import JaxstError
 
 _TEXT_KEYS = frozenset().union(*TEXT_RANKS, *PAIRS)
@@ -19,10 +19,13 @@ _ROW_KEYS = TEXT_RANKS[0].union(LABEL_RANKS[0], *PAIRS)
 
 
 def item_records(items: Callable[[], Iterable[Any]], labels: Labels, name: str) -> Records:
-    """Reads texts, tuples or dicts. `items` is walked twice, as any row may bring a new key."""
+    """Reads texts, tuples or dicts.
+
+    `items` is called once to find the columns, since any row may add a key, and again for the rows.
+    """
     first = next((item for item in items() if item is not None), None)
     shape = _shape(first)
-    # Annotation tools put the text a level down; it becomes a column such as 'data.text'.
+    # If no top-level key holds the text, flatten nested keys into columns such as 'data.text'.
     is_nested = isinstance(first, Mapping) and not any(
         isinstance(cell, str) and name_key(str(key)) in _TEXT_KEYS for key, cell in first.items()
     )
@@ -55,7 +58,7 @@ def item_records(items: Callable[[], Iterable[Any]], labels: Labels, name: str) 
 def mapping_records(
     mapping: Mapping[Any, Any], part: str | None, labels: Labels, name: str
 ) -> Records:
-    """Reads named lists of rows, columns, rows by id, or a single row."""
+    """Reads {split: rows}, {column: values}, {id: row}, pandas' JSON layouts, or a single row."""
     mapping = {str(key): value for key, value in mapping.items()}
     values = list(mapping.values())
     has_usual_keys = bool(USUAL_NAMES & set(map(name_key, mapping)) - {"index"})

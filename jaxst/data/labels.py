@@ -1,4 +1,4 @@
-"""Which spellings are one label, and which of them to show."""
+"""Merges spellings of a label, such as 'Spam', 'spam ' and 'spam.', into one class."""
 
 import collections
 import decimal
@@ -7,15 +7,15 @@ import unicodedata
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from jaxst.data.tables.cells import as_text
+from jaxst.data.cells import as_text
 
 _INVISIBLE = dict.fromkeys(map(ord, "\0\u200b\u2060\ufeff"))
-# 1.0 and 1E+00, but not the codes 007 and 1e5.
+# Matches numbers such as 1.0 and 1E+00, but not codes such as 007 and 1e5.
 _DECIMAL = re.compile(r"[+-]?\d{1,18}(\.\d*|(\.\d*)?e[+-]\d\d)|\+\d{1,18}", re.ASCII)
 
 
 def label_key(label: Any) -> str:
-    """The key under which spellings are one label.
+    """A normal form that is equal for all spellings of a label.
 
     >>> label_key(" Positive ") == label_key("positive"), label_key(1.0), label_key("TRUE")
     (True, '1', 'true')
@@ -35,7 +35,10 @@ def spelling(label: Any) -> str | None:
 
 
 def usual_spellings(counts: Mapping[str, int]) -> dict[str, str]:
-    """Maps each spelling to its label's commonest; in a tie, to the one styled like the rest."""
+    """Maps each spelling to the commonest spelling of its label.
+
+    A tie goes to the spelling whose case and punctuation match most other labels.
+    """
     styles: collections.Counter[tuple[bool, ...]] = collections.Counter()
     for label, count in counts.items():
         styles[_style(label)] += count

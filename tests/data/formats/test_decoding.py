@@ -6,7 +6,8 @@ import pickle
 import pydantic
 import pytest
 
-from jaxst.data.tables import ReadOptions, decoding, read, read_text
+from jaxst.data.formats import _decoding as decoding
+from jaxst.data.tables import ReadOptions, read, read_text
 from jaxst.errors import JaxstError
 
 TEXT = "Crème brûlée \u2013 5 €"

@@ -1,4 +1,4 @@
-"""What every format is read into, and how one is picked from a source that holds several."""
+"""`Records`, the table that every format returns, and helpers to build one."""
 
 import collections
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -7,12 +7,12 @@ from typing import Any
 
 import pyarrow as pa
 
-from jaxst.data.tables.cells import as_text
-from jaxst.data.tables.names import name_key
-from jaxst.data.tables.phrases import listed, quoted
+from jaxst.data.cells import as_text
+from jaxst.data.messages import listed, quoted
+from jaxst.data.names import name_key
 from jaxst.errors import JaxstError, suggest
 
-Record = Mapping[str, Any]
+Record = Mapping[str, object]
 
 SAMPLE_ROWS = 2000
 
@@ -23,10 +23,10 @@ class Records:
 
     Attributes:
         schema: The columns, with types that hold every row's values.
-        rows: Can be walked once. A row may lack some columns.
-        notes: How the source was read. Walking `rows` may add more.
+        rows: An iterator, so it can be read only once. A row may lack some columns.
+        notes: Messages about how the source was read. Reading `rows` may add more.
         has_header: False if the columns are known by position only.
-        has_roles: True if the shape of the source fixed the columns' names, as for a list of texts.
+        has_roles: True if the reader itself named the columns 'text' and 'label', as for a list.
         part: The sheet, split or task that was read, if the source has such parts.
     """
 
@@ -43,7 +43,7 @@ def string_schema(names: Iterable[str]) -> pa.Schema:
 
 
 def infer_schema(rows: Iterable[Record]) -> pa.Schema:
-    """Every column of `rows`. One of mixed or nested values is typed as strings."""
+    """The columns of `rows` with Arrow types. Mixed or nested values are typed as strings."""
     types: dict[str, set[type]] = collections.defaultdict(set)
     for row in rows:
         for name, cell in row.items():

@@ -1,4 +1,4 @@
-"""Parquet files, DataFrames and the `datasets` library: sources that know their own columns."""
+"""Sources with typed columns: Arrow tables, DataFrames and the `datasets` library."""
 
 import dataclasses
 import json
@@ -9,32 +9,22 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jaxst.data.tables.records import Record, Records, choose_part, column_names, infer_schema
+from jaxst.data.records import Record, Records, choose_part, column_names, infer_schema
 from jaxst.errors import JaxstError
 
-_BATCH_ROWS = 1024
+BATCH_ROWS = 1024
 
 
-def parquet_records(path: Path, name: str) -> Records:
-    import pyarrow.parquet as pq
-
-    try:
-        file = pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False)
-    except pa.ArrowException as error:
-        raise _damaged(name, error) from None
-    return arrow_records(file.schema_arrow, file.iter_batches(_BATCH_ROWS), name)
-
-
-def arrow_records(schema: pa.Schema, batches: Iterable[Any], name: str) -> Records:
-    """Reads Arrow batches, with the class names that `datasets` keeps in a schema."""
+def arrow_records(schema: pa.Schema, batches: Iterable[pa.RecordBatch], name: str) -> Records:
+    """Reads Arrow batches. A `ClassLabel` column gives its class names, not its integers."""
     names = column_names(schema.names)
     class_names = _class_names(schema)
 
-    def decoded(column: Any, stored_name: str) -> Any:
+    def decoded(column: pa.Array, stored_name: str) -> pa.Array:
         if stored_name not in class_names:
             return column
         classes = pa.array(class_names[stored_name], pa.string())
-        return classes.take(pc.if_else(pc.less(column, 0), None, column))  # -1 withholds a label
+        return classes.take(pc.if_else(pc.less(column, 0), None, column))  # -1 means unlabeled
 
     def rows() -> Iterator[Record]:
         try:
@@ -42,7 +32,7 @@ def arrow_records(schema: pa.Schema, batches: Iterable[Any], name: str) -> Recor
                 columns = list(map(decoded, batch.columns, schema.names))
                 yield from pa.table(columns, names=names).to_pylist()
         except pa.ArrowException as error:
-            raise _damaged(name, error) from None
+            raise damaged(name, error) from None
 
     types = [
         pa.string() if field.name in class_names else _value_type(field.type) for field in schema
@@ -68,22 +58,22 @@ def dataset_records(dataset: Any, part: str | None, name: str) -> Records:
         splits = {str(split): rows for split, rows in dataset.items()}
         part = choose_part(splits, part, "split", name)
         return dataclasses.replace(dataset_records(splits[part], None, name), part=part)
-    batches = dataset.with_format("arrow").iter(_BATCH_ROWS)
+    batches = dataset.with_format("arrow").iter(BATCH_ROWS)
     if dataset.features is None:  # a stream whose columns are known only once it is read
         table = pa.concat_tables(batches, promote_options="permissive")
-        return arrow_records(table.schema, table.to_batches(_BATCH_ROWS), name)
+        return arrow_records(table.schema, table.to_batches(BATCH_ROWS), name)
     schema = dataset.features.arrow_schema
     return arrow_records(schema, (batch.select(schema.names) for batch in batches), name)
 
 
 def saved_records(folder: Path, part: str | None, name: str) -> Records:
-    """Reads a folder that `save_to_disk` wrote."""
+    """Reads a folder that `Dataset.save_to_disk` wrote."""
     import datasets
 
     try:
         dataset = datasets.load_from_disk(str(folder))
     except (OSError, ValueError, KeyError, IndexError) as error:
-        raise _damaged(name, error) from None
+        raise damaged(name, error) from None
     return dataset_records(dataset, part, name)
 
 
@@ -96,7 +86,7 @@ def hub_records(name: str, part: str | None) -> Records:
         dataset = datasets.load_dataset(name, config or None)
     except MemoryError:
         raise
-    except Exception as error:  # `datasets`, the hub's client and its HTTP library each have theirs
+    except Exception as error:  # `datasets`, the hub client and httpx share no base class
         reason = " ".join(str(error).split())[:400]
         raise JaxstError(
             f"{name}: no such file, and the Hugging Face hub did not serve it ({reason}). "
@@ -122,5 +112,5 @@ def _value_type(kind: pa.DataType) -> pa.DataType:
     return kind.value_type if pa.types.is_dictionary(kind) else kind
 
 
-def _damaged(name: str, error: Exception) -> JaxstError:
+def damaged(name: str, error: Exception) -> JaxstError:
     return JaxstError(f"{name} is damaged or cut short ({error}). Fetch or save it again.")

@@ -1,24 +1,24 @@
-"""Where a table begins in rows of cells, and whether its first row names the columns."""
+"""Finds the row at which a table starts, and whether that row is a header."""
 
 import re
 import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from jaxst.data.tables.names import IDENTIFIERS, LABEL_RANKS, TEXT_RANKS, USUAL_NAMES, name_key
-from jaxst.data.tables.options import ReadOptions
-from jaxst.data.tables.phrases import listed
-from jaxst.data.tables.profiles import has_letters, profile, word_count
+from jaxst.data.messages import listed
+from jaxst.data.names import IDENTIFIERS, LABEL_RANKS, TEXT_RANKS, USUAL_NAMES, name_key
+from jaxst.data.options import ReadOptions
+from jaxst.data.profiles import has_letters, profile, word_count
 from jaxst.errors import JaxstError
 
 Grid = Sequence[Sequence[str]]
 
 _MOST_TITLE_ROWS = 30
-_CERTAIN_NAMES = IDENTIFIERS | TEXT_RANKS[0] | LABEL_RANKS[0]  # seldom a label or a whole text
+_CERTAIN_NAMES = IDENTIFIERS | TEXT_RANKS[0] | LABEL_RANKS[0]  # these are rarely data values
 _SENTENCE_END = re.compile(r"[.!?。]$")
 
 
-class Start(NamedTuple):
+class TableStart(NamedTuple):
     """The index of a table's first row, and whether that row is a header."""
 
     row: int
@@ -30,18 +30,18 @@ def filled(row: Sequence[str]) -> int:
     return sum(bool(cell.strip()) for cell in row)
 
 
-def find_start(grid: Grid, options: ReadOptions, name: str) -> Start:
-    """Looks for usual column names, and failing that for a row unlike those below it."""
+def find_start(grid: Grid, options: ReadOptions, name: str) -> TableStart:
+    """Looks for a row of known column names, or else for a row unlike those below it."""
     first = next(index for index, row in enumerate(grid) if filled(row))
     if filled(max(grid, key=filled)) > 1:
         first = next(index for index, row in enumerate(grid) if filled(row) and not _is_remark(row))
     if options.header == "no":
-        return Start(first, False)
+        return TableStart(first, False)
     if (index := named_header(grid, options)) is not None:
-        return Start(index, True)
+        return TableStart(index, True)
     index = _below_titles(grid, first)
     if options.header == "yes":
-        return Start(index, True)
+        return TableStart(index, True)
     evidence = _header_evidence(grid[index], [row for row in grid[index + 1 :] if filled(row)])
     if evidence == 0 and filled(grid[index]) > 1:
         raise JaxstError(
@@ -49,13 +49,13 @@ def find_start(grid: Grid, options: ReadOptions, name: str) -> Start:
             "columns. Say so with --header yes or --header no."
         )
     if evidence > 0:
-        return Start(index, True)
+        return TableStart(index, True)
     set_apart = index > first and not filled(grid[index - 1])
-    return Start(index if set_apart else first, False)
+    return TableStart(index if set_apart else first, False)
 
 
 def named_header(grid: Grid, options: ReadOptions) -> int | None:
-    """The index of the row that best names columns in the usual way, or as `options` do."""
+    """The index of the row with the most column names that are well known or in `options`."""
     told = [*options.columns, ",".join(options.text_column)]
     certain = _CERTAIN_NAMES | {name_key(name) for name in told if has_letters(name)}
     known = USUAL_NAMES | certain
@@ -71,15 +71,15 @@ def named_header(grid: Grid, options: ReadOptions) -> int | None:
         if names and score > best_score:
             stands_out = filled(row) > widest_above or not filled(grid[index - 1])
             is_certain = any(name_key(cell) in certain for cell in names.values())
-            if len(names) > 1 or (stands_out and _heads(row, below, is_first, is_certain)):
+            if len(names) > 1 or (stands_out and _is_header(row, below, is_first, is_certain)):
                 best, best_score = index, score
         if not _is_remark(row):
             widest_above = max(widest_above, filled(row))
     return best
 
 
-def _heads(row: Sequence[str], below: Grid, is_first: bool, is_certain: bool) -> bool:
-    """Whether a row with one usual name in it is a header rather than a title or data."""
+def _is_header(row: Sequence[str], below: Grid, is_first: bool, is_certain: bool) -> bool:
+    """Whether a row with only one known column name is a header, not a title or data."""
     below = [other for other in below if filled(other)]
     if filled(row) == 1:
         if is_first and len(row) == 1:
@@ -95,7 +95,7 @@ def _below_titles(grid: Grid, first: int) -> int:
     widths = [filled(row) for row in grid if filled(row)]
     usual = max(statistics.multimode(widths))
     for index, row in enumerate(grid[first:_MOST_TITLE_ROWS], first):
-        # One less, for the unnamed column of row numbers that pandas and R write.
+        # pandas and R leave the first header cell blank, above the row numbers.
         if filled(row) >= usual or (filled(row) == usual - 1 > 1 and not row[0].strip()):
             return index
     return first
@@ -104,7 +104,7 @@ def _below_titles(grid: Grid, first: int) -> int:
 def _header_evidence(row: Sequence[str], below: Grid) -> int:
     """Positive if `row` differs from the rows below as a header does, negative if it is alike."""
     if len(row) > 1 and list(row) == [str(position) for position in range(len(row))]:
-        return 1  # as pandas names unnamed columns
+        return 1  # pandas names unnamed columns 0, 1, 2, ...
     evidence = 0
     for position, cell in enumerate(cell.strip() for cell in row):
         if not cell:

@@ -1,4 +1,4 @@
-"""Which reader a source goes to."""
+"""Opens a source of rows: a file, a folder, a pipe, a hub data set or a Python object."""
 
 import contextlib
 import dataclasses
@@ -14,17 +14,13 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from jaxst.data.tables import columnar
-from jaxst.data.tables.decoding import explained_failures, text_file
-from jaxst.data.tables.delimited import delimited_records
-from jaxst.data.tables.json_files import json_records, looks_like_json
-from jaxst.data.tables.objects import item_records, mapping_records
-from jaxst.data.tables.options import Labels, ReadOptions
-from jaxst.data.tables.records import Records
-from jaxst.data.tables.workbooks import workbook_records
+from jaxst.data.formats import FORMATS, File, columnar
+from jaxst.data.formats._decoding import explained_failures
+from jaxst.data.formats.objects import item_records, mapping_records
+from jaxst.data.options import Labels, ReadOptions
+from jaxst.data.records import Records
 from jaxst.errors import JaxstError
 
-_COMPRESSED = re.compile(r"\.(gz|bz2|xz)$")
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _EXTENSION = re.compile(r"\.[a-z][a-z0-9]*$", re.IGNORECASE)
 _NOT_DATA = {
@@ -37,8 +33,8 @@ _NOT_DATA = {
 }
 
 
-class Source(NamedTuple):
-    """An open source. `path` is its file or folder, if it has one."""
+class OpenedSource(NamedTuple):
+    """A source's rows, its name for messages, and its file or folder if it has one."""
 
     records: Records
     name: str
@@ -46,7 +42,7 @@ class Source(NamedTuple):
 
 
 @contextlib.contextmanager
-def open_source(source: Any, options: ReadOptions, labels: Labels) -> Iterator[Source]:
+def open_source(source: Any, options: ReadOptions, labels: Labels) -> Iterator[OpenedSource]:
     """Opens a path, a hub name or data in memory."""
     if not isinstance(source, str | os.PathLike):
         yield _in_memory(source, options, labels)
@@ -72,7 +68,7 @@ def open_source(source: Any, options: ReadOptions, labels: Labels) -> Iterator[S
             records = _file(_copied(pipe, stack), location, options, labels)
         if part is not None and records.part is None:
             raise JaxstError(f"{location} has no sheets, splits or tasks. Leave out '#{part}'.")
-        yield Source(records, "standard input" if location == "-" else name, path)
+        yield OpenedSource(records, "standard input" if location == "-" else name, path)
 
 
 def split_part(name: str) -> tuple[str, str | None]:
@@ -83,11 +79,11 @@ def split_part(name: str) -> tuple[str, str | None]:
     return location, part
 
 
-def _in_memory(source: Any, options: ReadOptions, labels: Labels) -> Source:
-    # A library that was never imported cannot have made `source`.
+def _in_memory(source: Any, options: ReadOptions, labels: Labels) -> OpenedSource:
+    # These are slow to import, and `source` can be their type only if they are imported already.
     pandas, datasets = sys.modules.get("pandas"), sys.modules.get("datasets")
     if pandas and isinstance(source, pandas.DataFrame):
-        return Source(columnar.frame_records(source), "the DataFrame")
+        return OpenedSource(columnar.frame_records(source), "the DataFrame")
     if datasets and isinstance(
         source,
         datasets.Dataset
@@ -95,16 +91,18 @@ def _in_memory(source: Any, options: ReadOptions, labels: Labels) -> Source:
         | datasets.IterableDataset
         | datasets.IterableDatasetDict,
     ):
-        return Source(columnar.dataset_records(source, options.part, "the Dataset"), "the Dataset")
+        return OpenedSource(
+            columnar.dataset_records(source, options.part, "the Dataset"), "the Dataset"
+        )
     if hasattr(source, "__arrow_c_stream__") and hasattr(source, "columns"):
         table = pa.table(source)
         records = columnar.arrow_records(table.schema, table.to_batches(1024), "the table")
-        return Source(records, "the table")
+        return OpenedSource(records, "the table")
     if isinstance(source, Mapping):
-        return Source(mapping_records(source, options.part, labels, "the dict"), "the dict")
+        return OpenedSource(mapping_records(source, options.part, labels, "the dict"), "the dict")
     if isinstance(source, Iterable) and not isinstance(source, bytes | set | frozenset):
         items = source.to_pylist() if hasattr(source, "to_pylist") else list(source)
-        return Source(item_records(lambda: items, labels, "the list"), "the list")
+        return OpenedSource(item_records(lambda: items, labels, "the list"), "the list")
     raise JaxstError(
         f"Cannot read data from a {type(source).__name__}. "
         "Give a path, a list of texts or rows, a DataFrame or a Dataset."
@@ -112,25 +110,12 @@ def _in_memory(source: Any, options: ReadOptions, labels: Labels) -> Source:
 
 
 def _file(path: Path, name: str, options: ReadOptions, labels: Labels) -> Records:
-    with path.open("rb") as file:
-        magic = file.read(64)
-    extension = Path(_COMPRESSED.sub("", name.lower())).suffix
+    with path.open("rb") as stream:
+        file = File(path, name, stream.read(64), options, labels)
     for pattern, what in _NOT_DATA.items():
-        if re.match(pattern, magic) and options.delimiter is None:
+        if re.match(pattern, file.magic) and options.delimiter is None:
             raise JaxstError(f"{name} is {what}.")
-    if magic.startswith(b"PAR1\x15") or extension == ".parquet":
-        return columnar.parquet_records(path, name)
-    if magic.startswith(b"PK\x03\x04"):
-        return workbook_records(path, options, name)
-    text = text_file(path, name, options.encoding)
-    is_json = extension in (".json", ".jsonl", ".ndjson")
-    if is_json or (options.delimiter is None and looks_like_json(text)):
-        records = json_records(text, options, labels)
-    else:
-        expect_table = extension in (".csv", ".tsv", ".tab", ".psv", ".xls", ".xlsx")
-        records = delimited_records(text, options, expect_table)
-    records.notes[:0] = text.notes
-    return records
+    return next(format_ for format_ in FORMATS if format_.recognizes(file)).read(file)
 
 
 def _folder(path: Path, name: str, options: ReadOptions) -> Records:
@@ -142,7 +127,7 @@ def _folder(path: Path, name: str, options: ReadOptions) -> Records:
 
 
 def _copied(pipe: Any, stack: contextlib.ExitStack) -> Path:
-    """A pipe can be read only once, and finding out its format takes several passes."""
+    """Copies a pipe to a temporary file, because detecting the format takes several passes."""
     path = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="jaxst-"))) / "input"
     with path.open("wb") as file:
         shutil.copyfileobj(pipe, file)

@@ -1,4 +1,4 @@
-"""The usual names of text and label columns."""
+"""Well-known names of text and label columns."""
 
 import unicodedata
 

@@ -4,7 +4,8 @@ import tracemalloc
 import pyarrow as pa
 import pytest
 
-from jaxst.data.tables import concat, grids, overlap, read, reading, summarize
+from jaxst.data.formats import _grids as grids
+from jaxst.data.tables import concat, overlap, read, reading, summarize
 from jaxst.errors import JaxstError
 
 

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from jaxst.data.tables.limits import MAX_LINE_CHARS
+from jaxst.data.limits import MAX_LINE_CHARS
 from jaxst.errors import JaxstError
 
 _BLOCK = 1 << 20
@@ -44,7 +44,7 @@ class TextFile:
             return file.read(size)
 
     def lines(self) -> Iterator[str]:
-        """The lines, each ending in '\\n' whatever the file has. A Markdown fence is blanked."""
+        """Yields the lines with '\\n' endings. A Markdown code fence around them becomes blank."""
         with self._open() as file:
             fenced, number = False, 0
             while line := file.readline(MAX_LINE_CHARS + 1):
@@ -79,7 +79,7 @@ class TextFile:
 
 
 def text_file(path: Path, name: str, encoding: str | None) -> TextFile:
-    """Finds the encoding: a byte-order mark, else `encoding`, else UTF-8, else cp1252."""
+    """Chooses the encoding: a byte-order mark, else `encoding`, else UTF-8, else cp1252."""
     with _open_bytes(path) as file:
         head = file.read(4096)
     for mark, marked in _MARKS.items():
@@ -150,7 +150,7 @@ def _at_end(file: io.TextIOWrapper) -> bool:
 
 
 def _first_block_not_utf8(path: Path) -> bytes | None:
-    """The block in which UTF-8 fails, after the last one with accents before it."""
+    """The first block that is not UTF-8, preceded by the last valid block that is not ASCII."""
     decoder = codecs.getincrementaldecoder("utf-8")()
     earlier = block = b""
     with _open_bytes(path) as file:
@@ -165,7 +165,7 @@ def _first_block_not_utf8(path: Path) -> bytes | None:
 
 
 def _is_damaged_utf8(block: bytes) -> bool:
-    """Whether so much is valid UTF-8 that another encoding would garble it."""
+    """Whether most non-ASCII characters are valid UTF-8, which cp1252 would garble."""
     text = block.decode("utf-8", "surrogateescape")
     invalid = len(_UNDECODED.findall(text))
     valid = len(text) - len(text.encode("ascii", "ignore")) - invalid
@@ -173,6 +173,6 @@ def _is_damaged_utf8(block: bytes) -> bool:
 
 
 def _is_western(block: bytes) -> bool:
-    """Western languages have an accent here and there; other scripts have whole words of them."""
+    """Whether non-ASCII bytes come singly, as accents do, and not in runs, as Cyrillic does."""
     runs = [len(run) for run in re.findall(rb"[\x80-\xff]+", block)]
     return sum(run for run in runs if run >= 4) <= sum(runs) / 3

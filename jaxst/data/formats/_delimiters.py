@@ -1,18 +1,18 @@
-"""Which character, if any, separates the cells of a text file."""
+"""Finds the character that separates the cells of a text file, if there is one."""
 
 import csv
 import statistics
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from jaxst.data.tables.headers import Grid, filled, named_header
-from jaxst.data.tables.names import USUAL_NAMES, name_key
-from jaxst.data.tables.options import ReadOptions
-from jaxst.data.tables.profiles import profile
+from jaxst.data.formats._headers import Grid, filled, named_header
+from jaxst.data.names import USUAL_NAMES, name_key
+from jaxst.data.options import ReadOptions
+from jaxst.data.profiles import profile
 
 Score = tuple[float, ...]
 
-# In a tie the earlier wins, as it is the rarer in prose.
+# From rarest to commonest in prose. The earlier delimiter wins a tie.
 _DELIMITERS = "\t|;,"
 
 
@@ -40,7 +40,7 @@ def find_layout(head: Sequence[str], options: ReadOptions, expect_table: bool) -
 
 
 def _splits(head: Sequence[str], delimiter: str) -> Iterator[Grid]:
-    """`head` split as CSV, and again with no regard to quotes if those may be stray."""
+    """Splits `head` as CSV, and also ignoring quotes if they may be ordinary characters."""
     grid = list(csv.reader(head, delimiter=delimiter))
     if any(f'{delimiter} "' in line for line in head):
         grid = _with_spaced_quotes(grid, head, delimiter)
@@ -52,7 +52,11 @@ def _splits(head: Sequence[str], delimiter: str) -> Iterator[Grid]:
 def _scored_layout(
     grid: Grid, delimiter: str, options: ReadOptions, expect_table: bool
 ) -> tuple[Layout, Score] | None:
-    """Scores a split by usual names, then rows of one width, then tabs, then short ends."""
+    """Scores one way to split the lines, or returns None if it does not give a table.
+
+    Scores compare by the number of known column names, then by the share of rows with the right
+    width, then by a preference for tabs, then by how short the first or last column is.
+    """
     rows = [row for row in grid if len(row) > 1 and filled(row)]
     if not rows:
         return None
@@ -97,13 +101,14 @@ def _quotes_balance(head: Sequence[str], delimiter: str) -> bool:
 
 
 def _opens_one_column(grid: Grid, header: int) -> bool:
-    """Whether a lone usual name heads a column of texts rather than being a table's title."""
+    """Whether a line such as 'text' is the header of a single column, not a table's title."""
     below = grid[header + 1 :]
     rows = [row for row in below if filled(row)]
     return not rows or len(set(map(len, rows))) > 1 or not _has_key_column(rows)
 
 
 def _is_unnamed_table(rows: Grid, delimiter: str, width: int, expect_table: bool) -> bool:
+    """Whether rows without a header are a table, and not sentences that contain commas."""
     regular = [row for row in rows if len(row) == width]
     share = len(regular) / len(rows)
     spaced = sum(row[-1].startswith(" ") for row in regular)

@@ -1,4 +1,4 @@
-"""JSON documents and JSON Lines, told apart by content."""
+"""JSON documents and JSON Lines. The content, not the extension, says which of the two it is."""
 
 import itertools
 import json
@@ -6,27 +6,36 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from jaxst.data.tables.decoding import TextFile
-from jaxst.data.tables.grids import grid_records
-from jaxst.data.tables.limits import MAX_NESTING
-from jaxst.data.tables.objects import item_records, mapping_records
-from jaxst.data.tables.options import Labels, ReadOptions
-from jaxst.data.tables.records import Records, infer_schema
+from jaxst.data.formats._decoding import TextFile
+from jaxst.data.formats._file import File
+from jaxst.data.formats._grids import grid_records
+from jaxst.data.formats.objects import item_records, mapping_records
+from jaxst.data.limits import MAX_NESTING
+from jaxst.data.options import Labels, ReadOptions
+from jaxst.data.records import Records, infer_schema
 from jaxst.errors import JaxstError
 
-_DECODER = json.JSONDecoder(strict=False)  # lets a typed tab or line break stand in a string
+_DECODER = json.JSONDecoder(strict=False)  # allows a raw tab or line break inside a string
 _OPENING = re.compile(r'(```\w*\s+)?\s*(\[\s*)?\{\s*"[^"\n]*"\s*:')
 _GAP = re.compile(r"(?:[\s,]|//.*|```\w*)*+")
 
 
-def looks_like_json(file: TextFile) -> bool:
-    """Whether the file opens with an object or a list of them, whatever it is called."""
-    return bool(_OPENING.match(file.read(4096)))
+def recognizes(file: File) -> bool:
+    """True for a JSON extension, and for any file that starts with an object or a list of them."""
+    if file.extension in (".json", ".jsonl", ".ndjson"):
+        return True
+    return file.options.delimiter is None and bool(_OPENING.match(file.text.read(4096)))
 
 
-def json_records(file: TextFile, options: ReadOptions, labels: Labels) -> Records:
+def read(file: File) -> Records:
+    records = _records(file.text, file.options, file.labels)
+    records.notes[:0] = file.text.notes
+    return records
+
+
+def _records(file: TextFile, options: ReadOptions, labels: Labels) -> Records:
     """Reads JSON Lines a line at a time, and any other JSON whole."""
-    if _has_a_value_a_line(file):
+    if _is_json_lines(file):
         first = next(_line_values(file))
         if not isinstance(first, list):
             return item_records(lambda: _line_values(file), labels, file.name)
@@ -38,7 +47,7 @@ def json_records(file: TextFile, options: ReadOptions, labels: Labels) -> Record
         if len(values) == 1 and isinstance(values[0], list):
             values = values[0]
     if values and all(isinstance(value, list) for value in values):
-        # Lists are a table's rows: which cell is the label must be found out, as in a CSV file.
+        # Lists have no keys, so find their header and columns as for a CSV file.
         width = max(map(len, values))
         records = grid_records(enumerate(values, 1), options, file.name, width)
         rows = list(records.rows)
@@ -47,8 +56,8 @@ def json_records(file: TextFile, options: ReadOptions, labels: Labels) -> Record
     return item_records(lambda: values, labels, file.name)
 
 
-def _has_a_value_a_line(file: TextFile) -> bool:
-    # A whole document on one line may be longer than a line is allowed to be.
+def _is_json_lines(file: TextFile) -> bool:
+    # A document on a single line may exceed MAX_LINE_CHARS, so do not read it by lines.
     if "\n" not in file.read(1 << 21).strip():
         return False
     lines = list(itertools.islice((line for line in file.lines() if not _GAP.fullmatch(line)), 2))
@@ -79,7 +88,7 @@ def _values(text: str, name: str, first_line: int = 1) -> Iterator[Any]:
         except json.JSONDecodeError as error:
             raise JaxstError(
                 f"{name}, line {first_line + error.lineno - 1}, column {error.colno}: not valid "
-                f"JSON ({error.msg.removesuffix(' at').lower()}). Mend or remove that line."
+                f"JSON ({error.msg.removesuffix(' at').lower()}). Fix or remove that line."
             ) from None
         except ValueError:
             raise JaxstError(f"{name} holds a number too long to read. Put it in quotes.") from None

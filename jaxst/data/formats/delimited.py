@@ -1,4 +1,4 @@
-"""CSV, TSV and one text a line."""
+"""CSV, TSV, and plain text with one text per line."""
 
 import collections
 import csv
@@ -9,19 +9,20 @@ from typing import Any
 
 import pyarrow as pa
 
-from jaxst.data.tables.decoding import TextFile
-from jaxst.data.tables.delimiters import Layout, find_layout
-from jaxst.data.tables.grids import Line, grid_records, without_trailing_blanks
-from jaxst.data.tables.limits import MAX_LINE_CHARS
-from jaxst.data.tables.options import ReadOptions
-from jaxst.data.tables.records import Records, string_schema
+from jaxst.data.formats._decoding import TextFile
+from jaxst.data.formats._delimiters import Layout, find_layout
+from jaxst.data.formats._file import File
+from jaxst.data.formats._grids import Line, grid_records, without_trailing_blanks
+from jaxst.data.limits import MAX_LINE_CHARS
+from jaxst.data.options import ReadOptions
+from jaxst.data.records import Records, string_schema
 from jaxst.errors import JaxstError
 
 _HEAD_LINES = 300
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\n', re.IGNORECASE)
 _QUOTED_CELL = re.compile(r'"(?:[^"]|"")*+"')
 _FASTTEXT = re.compile(r"__label__(\S+)\s*")
-_ONE_COLUMN = Layout("\x1f", width=1, spaced=False)  # a delimiter that texts do not hold
+_ONE_COLUMN = Layout("\x1f", width=1, spaced=False)  # a delimiter that no text contains
 _QUOTINGS: dict[str, dict[str, Any]] = {
     "csv": {},
     "backslash": {"escapechar": "\\", "doublequote": False},
@@ -29,8 +30,19 @@ _QUOTINGS: dict[str, dict[str, Any]] = {
 }
 
 
-def delimited_records(file: TextFile, options: ReadOptions, expect_table: bool) -> Records:
-    """Reads a table; or, if no table is expected and none shows, one text a line."""
+def recognizes(file: File) -> bool:
+    return True
+
+
+def read(file: File) -> Records:
+    expect_table = file.extension in (".csv", ".tsv", ".tab", ".psv", ".xls", ".xlsx")
+    records = _records(file.text, file.options, expect_table)
+    records.notes[:0] = file.text.notes
+    return records
+
+
+def _records(file: TextFile, options: ReadOptions, expect_table: bool) -> Records:
+    """Reads a table, or one text per line if neither the extension nor the content shows one."""
     if options.delimiter == "none":
         return _line_records(file, options)
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARS))
@@ -47,7 +59,7 @@ def delimited_records(file: TextFile, options: ReadOptions, expect_table: bool) 
     lines = itertools.islice(_parse(file, layout, quoting), has_hint, None)
     records = grid_records(lines, options, file.name)
     if quoting == "none" and options.quoting is None:
-        records.notes.append("Its quotes are not CSV quoting, so they stay in the texts as typed.")
+        records.notes.append("The quotes are not CSV quoting, so the texts keep them as typed.")
     if not expect_table and options.delimiter is None:
         records.notes.append(
             f"Split into columns at {layout.delimiter!r}. For one text a line: --delimiter none."
@@ -63,7 +75,7 @@ def _line_records(file: TextFile, options: ReadOptions) -> Records:
     first = next(iter(file.lines()), "").strip()
     is_header = options.header == "yes" or (options.header is None and first.casefold() == "text")
     body = itertools.islice(without_trailing_blanks(lines), is_header, None)
-    rows = ({"text": "".join(cells)} for _, cells in body)
+    rows = ({"text": cells[0] if cells else ""} for _, cells in body)
     notes = ["Skipped the first line, as a header. See --header."] if is_header else []
     return Records(string_schema(["text"]), rows, notes, has_roles=True)
 
@@ -101,15 +113,18 @@ def _parse(file: TextFile, layout: Layout, quoting: str) -> Iterator[Line]:
 
 
 def _find_quoting(file: TextFile, layout: Layout) -> str:
-    """Decides over the whole file, since a single stray quote can swallow the rows after it."""
+    """Chooses 'csv', 'backslash' or 'none'.
+
+    It reads the whole file, because one unpaired quote would merge all the rows after it.
+    """
     has_tabs, is_csv = layout.delimiter == "\t", _parses(file, layout, "csv")
     if is_csv and not has_tabs:
         return "csv"
     quotes = _count_quotes(file, layout)
     if not quotes["opening"]:
-        return "csv"  # every reading is the same
+        return "csv"  # No cell starts with a quote, so all three give the same cells.
     stray, quoted, uneven = quotes["stray"], quotes["quoted"], quotes["uneven"]
-    # Cells seldom hold tabs, so in a file of tabs every line that has all its cells is a row.
+    # Texts seldom contain tabs, so a TSV line with the right number of cells is a whole row.
     if has_tabs and stray > quoted and not uneven and not quotes["doubled"]:
         return "none"
     if is_csv:
@@ -121,7 +136,11 @@ def _find_quoting(file: TextFile, layout: Layout) -> str:
 
 
 def _count_quotes(file: TextFile, layout: Layout) -> collections.Counter[str]:
-    """Counts the lines that have quotes, by how they look when split at every delimiter."""
+    """Classifies the lines that contain a quote, by splitting each at every delimiter.
+
+    A line is 'uneven' if that gives the wrong number of cells, 'quoted' if some cell is then
+    properly quoted, and 'stray' otherwise. The other three counts overlap with these.
+    """
     counts: collections.Counter[str] = collections.Counter()
     for line in file.lines():
         if '"' not in line:

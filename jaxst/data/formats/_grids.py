@@ -1,20 +1,19 @@
-"""Rows of cells, from a delimited file or a sheet, as records."""
+"""Turns rows of cells into records, skipping titles, units, totals and repeated headers."""
 
 import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
-from jaxst.data.tables.cells import as_text, is_blank
-from jaxst.data.tables.headers import Grid, filled, find_start
-from jaxst.data.tables.names import USUAL_NAMES, name_key
-from jaxst.data.tables.options import ReadOptions
-from jaxst.data.tables.phrases import Places, counted, listed, quoted
-from jaxst.data.tables.profiles import has_letters, profile
-from jaxst.data.tables.records import SAMPLE_ROWS, Record, Records, column_names, string_schema
+from jaxst.data.cells import as_text, is_blank
+from jaxst.data.formats._headers import Grid, filled, find_start
+from jaxst.data.messages import Places, counted, listed, quoted
+from jaxst.data.names import USUAL_NAMES, name_key
+from jaxst.data.options import ReadOptions
+from jaxst.data.profiles import has_letters, profile
+from jaxst.data.records import SAMPLE_ROWS, Record, Records, column_names, string_schema
 from jaxst.errors import JaxstError
 
-Line = tuple[int, Sequence[Any]]  # a row's line number in its file, and its cells
+Line = tuple[int, Sequence[object]]  # a row's line number in its file, and its cells
 
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
@@ -22,7 +21,7 @@ _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 def grid_records(
     lines: Iterable[Line], options: ReadOptions, name: str, width: int | None = None
 ) -> Records:
-    """Finds the table in `lines`. Without a `width`, cells beyond the header's are an error."""
+    """Reads the table in `lines`. `width` is its number of columns, by default the header's."""
     lines = itertools.dropwhile(lambda line: _is_empty(line[1]), lines)
     sample = list(itertools.islice(lines, SAMPLE_ROWS))
     if not sample:
@@ -58,7 +57,10 @@ def grid_records(
 
 
 def without_trailing_blanks(lines: Iterable[Line]) -> Iterator[Line]:
-    """In a single column an empty row is a blank text, so that predictions stay in line."""
+    """Drops the empty rows at the end of a one-column table.
+
+    Empty rows between texts stay as blank texts, so that predictions line up with the input.
+    """
     blanks = 0
     for number, cells in lines:
         if _is_empty(cells) and list(cells) != [""]:  # [""] is an empty text, written as ""
@@ -71,7 +73,7 @@ def without_trailing_blanks(lines: Iterable[Line]) -> Iterator[Line]:
 
 
 def _table_rows(
-    lines: Iterable[Line], header: Sequence[Any] | None, width: int, notes: list[str]
+    lines: Iterable[Line], header: Sequence[object] | None, width: int, notes: list[str]
 ) -> Iterator[Line]:
     """Leaves out empty rows and repeats of the header, and notes them."""
     empty, repeated, short = Places("line"), Places("line"), Places("line")
@@ -119,11 +121,11 @@ def _records(lines: Iterable[Line], names: list[str], name: str) -> Iterator[Rec
         yield dict(zip(names, cells, strict=False))
 
 
-def _is_empty(cells: Sequence[Any]) -> bool:
+def _is_empty(cells: Sequence[object]) -> bool:
     return all(map(is_blank, cells))
 
 
-def _used_width(cells: Sequence[Any]) -> int:
+def _used_width(cells: Sequence[object]) -> int:
     return max((at for at, cell in enumerate(cells, 1) if not is_blank(cell)), default=0)
 
 
@@ -133,7 +135,7 @@ def _commonest_width(grid: Grid, used: int) -> int:
 
 
 def _is_units(row: Sequence[str], below: Grid) -> bool:
-    """Whether `row` has only marks such as 'kg' or '-', each above a column of numbers."""
+    """Whether `row` holds only units such as 'kg' or '-', each above a column of numbers."""
     marks = {position: cell for position, cell in enumerate(row) if cell}
     if not marks or any(len(mark) > 12 or re.search(r"\d", mark) for mark in marks.values()):
         return False

@@ -1,0 +1,52 @@
+"""Converts a cell of any type to a JSON value or to text."""
+
+import datetime
+import json
+import math
+import re
+import unicodedata
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def plain(cell: Any) -> Any:
+    """Converts `cell` to JSON's types. NaN and pandas' missing values become None."""
+    if isinstance(cell, str):
+        # Cutting a text in the middle of an emoji leaves a surrogate, which UTF-8 cannot encode.
+        return str(cell) if cell.isascii() else _SURROGATE.sub("\ufffd", cell)
+    if isinstance(cell, float):
+        return float(cell) if math.isfinite(cell) else None
+    if cell is None or isinstance(cell, int):
+        return cell
+    if isinstance(cell, np.generic | np.ndarray):
+        return plain(cell.tolist())
+    if isinstance(cell, Mapping):
+        return {plain(str(key)): plain(value) for key, value in cell.items()}
+    if isinstance(cell, list | tuple):
+        return [plain(item) for item in cell]
+    if isinstance(cell, bytes):
+        return cell.decode(errors="backslashreplace")
+    if type(cell).__name__ in ("NAType", "NaTType"):  # pandas, without importing it
+        return None
+    if isinstance(cell, datetime.date | datetime.time):
+        return cell.isoformat()
+    return str(cell)
+
+
+def as_text(cell: Any) -> str:
+    """`cell` as NFC text with no-break spaces replaced, or '' if it is blank."""
+    cell = plain(cell)
+    if isinstance(cell, str):
+        return "" if cell.isspace() else unicodedata.normalize("NFC", cell).replace("\xa0", " ")
+    if isinstance(cell, float) and cell.is_integer():
+        return str(int(cell))
+    return "" if cell is None else json.dumps(cell, ensure_ascii=False)
+
+
+def is_blank(cell: Any) -> bool:
+    """Whether a cell of a CSV file or a sheet shows nothing."""
+    return not cell.strip() if isinstance(cell, str) else plain(cell) is None
