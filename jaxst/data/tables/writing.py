@@ -6,7 +6,6 @@ import functools
 import io
 import json
 import os
-import secrets
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -15,6 +14,7 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 
+from jaxst.common.atomic import replacing
 from jaxst.data.cells import plain
 from jaxst.data.sources import split_part
 from jaxst.data.tables import formulas
@@ -133,28 +133,24 @@ def prediction_writer(
         _refuse_to_overwrite(Path(split_part(os.fspath(source))[0]).expanduser(), path)
 
     target = path.resolve()  # Replace a symbolic link's target, not the link.
-    partial = target.with_name(f".jaxst-{secrets.token_hex(4)}.partial")
-    with _explained_failures(path):
-        target.parent.mkdir(parents=True, exist_ok=True)
-        file: IO[Any] = (
-            partial.open("xb")
-            if extension == ".parquet"
-            else partial.open("x", encoding="utf-8", newline="")
-        )
-    writer = _WRITERS[extension](file, classes, path)
-    try:
+    with contextlib.ExitStack() as stack:
+        with _explained_failures(path):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            partial = stack.enter_context(replacing(target))
+            file: IO[Any] = (
+                partial.open("wb")
+                if extension == ".parquet"
+                else partial.open("w", encoding="utf-8", newline="")
+            )
+        writer = _WRITERS[extension](file, classes, path)
+        stack.callback(_close_quietly, writer)
         yield writer
         with _explained_failures(path):
             writer.close()
             file.close()
             if target.exists():
                 partial.chmod(target.stat().st_mode)
-            partial.replace(target)
-    finally:
-        for close in (writer.close, file.close):
-            with contextlib.suppress(OSError, ValueError):  # closed already, or failing already
-                close()
-        partial.unlink(missing_ok=True)
+            stack.close()
 
 
 def csv_lines(rows: Iterable[Sequence[Any]]) -> Iterator[str]:
@@ -162,6 +158,13 @@ def csv_lines(rows: Iterable[Sequence[Any]]) -> Iterator[str]:
     for row in rows:
         csv.writer(line := io.StringIO()).writerow(map(_spreadsheet_cell, row))
         yield line.getvalue()
+
+
+def _close_quietly(writer: PredictionWriter) -> None:
+    """Closes a writer that may be closed already, without hiding an earlier error."""
+    for close in (writer.close, writer.file.close):
+        with contextlib.suppress(OSError, ValueError):
+            close()
 
 
 def _refuse_to_overwrite(source: Path | None, path: Path | None) -> None:
