@@ -26,7 +26,7 @@ from jaxst.runs.folder import RunFolder
 from jaxst.runs.inputs import Inputs, read_inputs
 from jaxst.runs.monitor import Callback, Monitor, require_tensorboard
 from jaxst.runs.setup import Setup, prepare, settle_task
-from jaxst.training import allocator, hosts
+from jaxst.training import hosts
 from jaxst.training.checkpoints import Checkpoints
 from jaxst.training.mesh import to_host
 from jaxst.training.model import Model
@@ -92,7 +92,6 @@ def train(
     sources = {role: getattr(asked, role) if s is None else s for role, s in sources.items()}
     if asked.log.tensorboard:
         require_tensorboard()
-    allocator.run_on_calling_thread()
     if asked.compute.distributed:
         hosts.join_cluster()
     try:

@@ -42,7 +42,7 @@ def start_jaxst(split: Path, name: str) -> dict:
     from jaxst.training import allocator, passes
     from jaxst.training.step import new_state, train_step
 
-    allocator.run_on_calling_thread()
+    allocator.tune_process()
     files = {role: split / f"{role}.jsonl" for role in ("labeled", "unlabeled")}
     settings = {"model": name, "method": "st", "st": {"batch_size": BATCH, "lam": 0}}
     setup = prepare_only(config.parse(files, settings))

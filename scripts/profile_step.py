@@ -70,7 +70,7 @@ def main() -> None:
     parser.add_argument("model")
     args = parser.parse_args()
 
-    allocator.run_on_calling_thread()
+    allocator.tune_process()
     files = {role: args.split / f"{role}.jsonl" for role in ("labeled", "unlabeled")}
     settings = {"model": args.model, "method": "st", "st": {"batch_size": 32, "lam": 0}}
     setup = prepare_only(config.parse(files, settings))

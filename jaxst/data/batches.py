@@ -1,6 +1,6 @@
 """Fixed-shape batches of packed texts."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,25 +18,27 @@ class Batch(NamedTuple):
         entailment head one for each hypothesis. Segment 0 is padding.
       index: [rows, slots], each text's row in the labeled set or the pool; -1 in an empty slot.
       labels, weights: [rows, slots], from the user or from the round's plan.
-      share: [rows, slots], 1 / (texts in an average step), and 0 in an empty slot.
+      share: [rows, slots], a text's weight in `mean`: 1 / (texts in an average step), or 0 in an
+        empty slot.
       place: [rows], a number unique to the row within its step. It seeds the row's dropout.
     """
 
-    ids: Any
-    types: Any
-    positions: Any
-    segments: Any
-    index: Any
-    labels: Any
-    weights: Any
-    share: Any
-    place: Any
+    ids: jax.Array
+    types: jax.Array
+    positions: jax.Array
+    segments: jax.Array
+    index: jax.Array  # type: ignore[assignment]  # It shadows `tuple.index`.
+    labels: jax.Array
+    weights: jax.Array
+    share: jax.Array
+    place: jax.Array
 
     def mean(self, values: jax.Array) -> jax.Array:
-        """The sum of `values` [rows, slots] over the step's texts, over their usual number.
+        """The mean of `values` [rows, slots] over the step's texts, ignoring empty slots.
 
-        Packed steps hold more texts or fewer; a constant divisor counts long and short ones alike.
-        Under gradient accumulation this is one micro-batch's part of it, and the parts add up.
+        It divides by the number of texts in an average step, not in this one. A packed step holds
+        many short texts or a few long ones, and a constant divisor weighs them equally. Under
+        gradient accumulation, the results of the micro-batches add up to the step's mean.
         """
         return jnp.sum(jnp.where(self.index != EMPTY, values, 0.0) * self.share)
 
@@ -55,9 +57,18 @@ def build_batch(
     rows: np.ndarray,
     length: int,
     first_place: int = 0,
-    texts_a_step: float | None = None,
+    texts_per_step: float | None = None,
 ) -> Batch:
-    """The rows numbered `rows` of a step's `layout`. A number past its end gives an empty row."""
+    """Fills some rows of a layout with tokens, and returns them as a batch of NumPy arrays.
+
+    Args:
+      source: The texts, with their labels and weights.
+      layout: [all rows, slots], the texts of the whole step.
+      rows: The rows of `layout` to build. A number past its end gives an empty row.
+      length: The tokens in a row.
+      first_place: The `Batch.place` of the layout's first row.
+      texts_per_step: The divisor of `Batch.mean`; by default the number of texts in `layout`.
+    """
     corpus = source.corpus
     index = np.full((len(rows), layout.shape[1]), EMPTY, np.int32)
     index[rows < len(layout)] = layout[rows[rows < len(layout)]]
@@ -71,16 +82,9 @@ def build_batch(
             positions[span], segments[span] = np.arange(len(text_ids)), slot + 1
             start += len(text_ids)
     present = index != EMPTY
-    labels = 0 if source.labels is None else source.labels[index]
-    weights = 1.0 if source.weights is None else source.weights[index]
-    return Batch(
-        ids,
-        types,
-        positions,
-        segments,
-        index,
-        labels=np.where(present, labels, 0).astype(np.int32),
-        weights=np.where(present, weights, 0).astype(np.float32),
-        share=(present / (texts_a_step or max(1, np.sum(layout != EMPTY)))).astype(np.float32),
-        place=(first_place + rows).astype(np.int32),
-    )
+    labels = np.where(present, 0 if source.labels is None else source.labels[index], 0)
+    weights = np.where(present, 1 if source.weights is None else source.weights[index], 0)
+    labels, weights = labels.astype(np.int32), weights.astype(np.float32)
+    share = (present / (texts_per_step or max(1, np.sum(layout != EMPTY)))).astype(np.float32)
+    place = (first_place + rows).astype(np.int32)
+    return Batch._make((ids, types, positions, segments, index, labels, weights, share, place))

@@ -1,6 +1,7 @@
-"""Which texts share a row, and which rows share a step. Nothing here knows about devices.
+"""Sequence packing: assigns several short texts to each fixed-length row, and rows to steps.
 
-A layout is an int32 array [rows, slots] of text indices, with -1 in the empty slots.
+A layout is an int32 array [rows, slots] of text indices, with -1 in the empty slots. Layouts do
+not depend on the devices.
 """
 
 import bisect
@@ -14,8 +15,8 @@ import numpy as np
 EMPTY = -1
 # The row length at which attention costs as much as the rest of a small encoder, on a CPU.
 _ATTENTION_DOUBLES_AT = 1000
-# Fewer texts than this would save less time than a compilation takes.
-_WORTH_A_SHAPE = 256
+# For fewer texts than this, a better row length saves less time than compiling for it takes.
+_MIN_TEXTS_TO_SEARCH = 256
 
 
 class RowShape(NamedTuple):
@@ -30,10 +31,13 @@ def round_up(number: int, multiple: int) -> int:
 
 
 def row_shape(lengths: np.ndarray, packed: bool = True) -> RowShape:
-    """The cheapest rows that hold every text. Sizes are coarse, so that compilations are few."""
+    """The row shape that holds texts of these `lengths` at the lowest cost.
+
+    Lengths are multiples of 16 or 32 and slots are powers of 2, so that few shapes get compiled.
+    """
     longest = int(lengths.max())
-    grain = 16 if longest <= 64 else 32
-    shortest = round_up(longest, grain)
+    multiple = 16 if longest <= 64 else 32
+    shortest = round_up(longest, multiple)
     if not packed:
         return RowShape(shortest, 1)
 
@@ -45,15 +49,16 @@ def row_shape(lengths: np.ndarray, packed: bool = True) -> RowShape:
         rows = len(pack(np.arange(len(lengths)), lengths, shape))
         return rows * shape.length * (1 + shape.length / _ATTENTION_DOUBLES_AT)
 
-    if len(lengths) < _WORTH_A_SHAPE:
+    if len(lengths) < _MIN_TEXTS_TO_SEARCH:
         return shape(shortest)
-    return min((shape(shortest + extra * grain) for extra in range(3)), key=cost)
+    return min((shape(shortest + extra * multiple) for extra in range(3)), key=cost)
 
 
 def pack(texts: np.ndarray, lengths: np.ndarray, shape: RowShape) -> np.ndarray:
-    """Lays out `texts`, indices into `lengths`, in few rows. Equal lengths keep their order.
+    """Packs `texts`, which are indices into `lengths`, into a layout with few rows.
 
-    The work is done on the histogram of lengths, so it hardly grows with the number of texts.
+    It finds one well-filled combination of lengths at a time and repeats it while such texts last,
+    so the search hardly grows with the number of texts. Texts of equal length keep their order.
     """
     texts = texts[np.argsort(lengths[texts], kind="stable")]
     sizes, starts, counts = np.unique(lengths[texts], return_index=True, return_counts=True)
@@ -74,7 +79,11 @@ def pack(texts: np.ndarray, lengths: np.ndarray, shape: RowShape) -> np.ndarray:
 
 
 def _best_row(available: dict[int, int], shape: RowShape) -> list[int]:
-    """The longest text, then each time the one that lets the row be filled most exactly."""
+    """The lengths of one row's texts, given how many texts of each length are `available`.
+
+    The row starts with the longest text. Each next text is the one that, together with the best
+    text to follow it, leaves the least room.
+    """
     left = dict(available)
     pattern: list[int] = []
     room = shape.length
@@ -84,14 +93,14 @@ def _best_row(available: dict[int, int], shape: RowShape) -> list[int]:
             break
         size = fitting[-1]
         if pattern and len(pattern) + 1 < shape.slots:
-            size = max(reversed(fitting), key=lambda s: s + _partner(s, room - s, fitting, left))
+            size = max(reversed(fitting), key=lambda s: s + _next_fit(s, room - s, fitting, left))
         pattern.append(size)
         left[size] -= 1
         room -= size
     return pattern
 
 
-def _partner(size: int, room: int, sizes: list[int], left: dict[int, int]) -> int:
+def _next_fit(size: int, room: int, sizes: list[int], left: dict[int, int]) -> int:
     """The longest of `sizes` that fits in `room` once a text of `size` is taken, or 0."""
     place = bisect.bisect_right(sizes, room) - 1
     if place >= 0 and sizes[place] == size and left[size] == 1:
@@ -112,5 +121,5 @@ def epochs(
     for epoch in itertools.count():
         rng = np.random.default_rng([*seed, epoch])
         layout = rng.permutation(pack(rng.permutation(texts), lengths, shape))
-        # Even steps: Adam would take a full-size step on a last batch of one row.
+        # Split evenly, because Adam would take a full-size step even on a last batch of one row.
         yield np.array_split(layout, -(-len(layout) // rows))

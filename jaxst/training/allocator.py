@@ -1,7 +1,8 @@
-"""Keeps XLA's CPU scratch memory mapped from one training step to the next.
+"""Stops glibc from returning XLA's scratch memory to the system after every CPU training step.
 
-XLA allocates a step's scratch buffer anew on every call. glibc maps and unmaps a buffer that
-large, so each step would fault in hundreds of megabytes of fresh pages.
+XLA allocates a step's scratch buffer on every call. glibc maps and unmaps a buffer that large
+each time, so every step would page-fault on hundreds of megabytes. The remedy changes the whole
+process for good, so commands and benchmarks opt in with `tune_process`, and the library never does.
 """
 
 import contextlib
@@ -13,27 +14,37 @@ import jax
 
 # From glibc's malloc.h.
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4
-_KEEPING = {_M_MMAP_MAX: 0, _M_TRIM_THRESHOLD: 2**31 - 1}
-# Where glibc's own adaptive thresholds settle.
-_USUAL = {_M_MMAP_MAX: 65536, _M_MMAP_THRESHOLD: 2**25, _M_TRIM_THRESHOLD: 2**26}
+_KEEP_FREED_MEMORY = {_M_MMAP_MAX: 0, _M_TRIM_THRESHOLD: 2**31 - 1}
+# Any `mallopt` call ends glibc's adaptive thresholds. These are the values at which they settle.
+_SETTLED = {_M_MMAP_MAX: 65536, _M_MMAP_THRESHOLD: 2**25, _M_TRIM_THRESHOLD: 2**26}
+_tuned = False
 
 
-def run_on_calling_thread() -> None:
-    """Only the main thread's heap can hold a buffer that large. No effect once JAX has started."""
+def tune_process() -> None:
+    """Enables `keeping_freed_memory`. Call it before JAX's first computation.
+
+    It also makes JAX run CPU programs on the calling thread, because only the main thread's heap
+    can hold a buffer of that size.
+    """
+    global _tuned
+    _tuned = platform.libc_ver()[0] == "glibc"
     jax.config.update("jax_cpu_enable_async_dispatch", False)
 
 
 @contextlib.contextmanager
 def keeping_freed_memory() -> Iterator[None]:
-    if platform.libc_ver()[0] != "glibc" or jax.default_backend() != "cpu":
+    """Keeps freed memory mapped within the block. Does nothing unless `tune_process` was called."""
+    if not _tuned or jax.default_backend() != "cpu":
         yield
         return
-    libc = ctypes.CDLL(None)
-    for parameter, value in _KEEPING.items():
-        libc.mallopt(parameter, value)
+    _set_malloc_options(_KEEP_FREED_MEMORY)
     try:
         yield
     finally:
-        for parameter, value in _USUAL.items():
-            libc.mallopt(parameter, value)
-        libc.malloc_trim(0)
+        _set_malloc_options(_SETTLED)
+        ctypes.CDLL(None).malloc_trim(0)
+
+
+def _set_malloc_options(values: dict[int, int]) -> None:
+    for parameter, value in values.items():
+        ctypes.CDLL(None).mallopt(parameter, value)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import chex
 import jax
 import orbax.checkpoint as ocp
 from etils import epath
@@ -14,13 +15,15 @@ FORMAT = 1
 
 @options
 class CheckpointConfig:
+    """When a run saves a checkpoint, and how many it keeps. See docs/settings.md."""
+
     every_seconds: NonNegative = 600.0
     every_round: bool = True
     keep: Count = 1
 
 
 class Checkpoints:
-    """The numbered checkpoints of one run. An old one is pruned only after a new one is whole."""
+    """The numbered checkpoints of one run. An old one is deleted only after a newer is complete."""
 
     def __init__(self, folder: epath.PathLike, config: CheckpointConfig) -> None:
         self._folder = epath.Path(folder)
@@ -34,7 +37,8 @@ class Checkpoints:
             ),
         )
 
-    def save(self, arrays: Any, record: dict[str, Any]) -> None:
+    def save(self, arrays: chex.ArrayTree, record: dict[str, Any]) -> None:
+        """Writes the next checkpoint. Every host must call this, and writes its own shards."""
         contents = ocp.args.Composite(
             arrays=ocp.args.StandardSave(_by_name(arrays)),
             record=ocp.args.JsonSave({"format": FORMAT, **record}),
@@ -43,12 +47,17 @@ class Checkpoints:
             self._manager.save((self._manager.latest_step() or 0) + 1, args=contents, force=True)
         except Exception as error:  # Orbax, TensorStore and gcsfs each raise their own kinds.
             raise JaxstError(
-                f"Could not write a checkpoint in {self._folder} ({_brief(error)}). Earlier ones "
-                "are whole. If the disk is full, free some space; then run the same command again."
+                f"Could not write a checkpoint in {self._folder} ({_first_line(error)}). Earlier "
+                "ones are intact. If the disk is full, free some space, then repeat the command."
             ) from error
 
     def restore(self, like: Any) -> tuple[Any, dict[str, Any]] | None:
-        """The newest checkpoint, sharded as `like` is on whatever devices wrote it, or None."""
+        """Reads the newest checkpoint, whichever devices wrote it.
+
+        Returns:
+          The arrays, with the structure and shardings of the pytree `like`, and the record.
+          None if there is no checkpoint.
+        """
         number = self._manager.latest_step()
         if number is None:
             return None
@@ -61,7 +70,7 @@ class Checkpoints:
         }
         saved = self._read(number, arrays=ocp.args.StandardRestore(targets))
 
-        def pick(path: Any, leaf: jax.Array) -> jax.Array:
+        def pick(path: jax.tree_util.KeyPath, leaf: jax.Array) -> jax.Array:
             return saved[_name(path)] if leaf.size else leaf
 
         return jax.tree.map_with_path(pick, like), record
@@ -76,20 +85,23 @@ class Checkpoints:
             if is_exhaustion(error):
                 raise
             raise JaxstError(
-                f"The checkpoint {self._folder / str(number)} is damaged or out of reach "
-                f"({_brief(error)}). If a retry fails too, move it away and run the same command, "
-                "to go on from an earlier checkpoint or from the start."
+                f"The checkpoint {self._folder / str(number)} is damaged or cannot be read "
+                f"({_first_line(error)}). If a retry fails too, move it away and repeat the "
+                "command, to resume from an earlier checkpoint or from the start."
             ) from error
 
 
-def _name(path: Any) -> str:
+def _name(path: jax.tree_util.KeyPath) -> str:
     return jax.tree_util.keystr(path, simple=True, separator="-")
 
 
-def _by_name(tree: Any) -> dict[str, jax.Array]:
-    """A flat layout that outlives the classes of the tree. Orbax refuses empty arrays."""
+def _by_name(tree: chex.ArrayTree) -> dict[str, jax.Array]:
+    """Flattens `tree`, so that a checkpoint does not depend on its container classes.
+
+    Empty arrays are left out, because Orbax refuses them.
+    """
     return {_name(path): leaf for path, leaf in jax.tree.leaves_with_path(tree) if leaf.size}
 
 
-def _brief(error: Exception) -> str:
+def _first_line(error: Exception) -> str:
     return (str(error).splitlines() or [type(error).__name__])[0][:200]

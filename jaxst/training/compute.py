@@ -1,4 +1,4 @@
-"""Settings for how the work is done on the devices."""
+"""The `compute` settings: precision, sharding and memory use on the devices."""
 
 from typing import Literal
 
@@ -11,6 +11,8 @@ from jaxst.models import Architecture, Transformer
 
 @options
 class ComputeConfig:
+    """How the devices do the work. See docs/settings.md for each field."""
+
     dtype: Literal["float32", "bfloat16"] = "float32"
     fsdp: Count | None = None
     accumulation: Count = 1
@@ -20,6 +22,7 @@ class ComputeConfig:
     distributed: bool = False
 
     def transformer(self, architecture: Architecture, mesh: Mesh) -> Transformer:
+        """The Flax module for `architecture`, configured for the devices of `mesh`."""
         on_gpu = _platform(mesh) == "gpu"
         return Transformer(
             architecture,
@@ -28,10 +31,10 @@ class ComputeConfig:
             attention="cudnn" if on_gpu else "xla",
         )
 
-    def pass_rows(self, mesh: Mesh, tokens_a_row: int) -> int:
-        """Rows in a batch without gradients. A CPU is fastest while a batch fits its cache."""
+    def pass_rows(self, mesh: Mesh, tokens_per_row: int) -> int:
+        """The rows of an inference batch. A CPU gets few, so that the batch fits its cache."""
         tokens = self.pass_tokens or (2048 if _platform(mesh) == "cpu" else 16384)
-        return max(1, tokens // tokens_a_row) * mesh.size
+        return max(1, tokens // tokens_per_row) * mesh.size
 
 
 def _platform(mesh: Mesh) -> str:

@@ -1,10 +1,10 @@
-"""What several hosts must agree on: starting, stopping, and who writes."""
+"""Coordination between the processes (hosts) of a run: joining, writing files and stopping."""
 
 import contextlib
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any
+from types import FrameType
 
 import jax
 import numpy as np
@@ -19,11 +19,12 @@ class Interrupted(KeyboardInterrupt):
     """A signal stopped the run, after its progress was saved."""
 
     def __init__(self, signal_number: int) -> None:
-        super().__init__("Stopped. Run the same command again to go on from the last checkpoint.")
+        super().__init__("Stopped. Run the same command again to resume from the last checkpoint.")
         self.signal_number = signal_number
 
 
 def is_leader() -> bool:
+    """Whether this is process 0, which writes the files and reports the progress."""
     return jax.process_index() == 0
 
 
@@ -40,8 +41,8 @@ def join_cluster() -> None:
         ) from error
 
 
-def on_leader(action: Callable[[], Any]) -> None:
-    """Runs `action` on the first host while the rest wait. If it refuses, every host does."""
+def on_leader(action: Callable[[], object]) -> None:
+    """Runs `action` on the leader while the other hosts wait. If it fails, every host raises."""
     if jax.process_count() == 1:
         action()
         return
@@ -66,13 +67,14 @@ def highest(*values: int) -> list[int]:
 
 @contextlib.contextmanager
 def deferred_signals() -> Iterator[Callable[[], int]]:
-    """Holds back Ctrl-C and SIGTERM; the yielded function gives the signal's number, or 0.
+    """Records Ctrl-C and SIGTERM instead of stopping, so that the run can save first.
 
-    A second Ctrl-C acts at once.
+    Yields a function that returns the number of the signal received, or 0. A second Ctrl-C
+    raises `KeyboardInterrupt` at once.
     """
     received = 0
 
-    def note(number: int, _: Any) -> None:
+    def note(number: int, _: FrameType | None) -> None:
         nonlocal received
         if received and number == signal.SIGINT:
             raise KeyboardInterrupt

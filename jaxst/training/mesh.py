@@ -1,4 +1,4 @@
-"""The device mesh, and the one rule that says where each array lives on it."""
+"""The device mesh, and how batches and state are sharded over it."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -15,16 +15,19 @@ Tree = TypeVar("Tree")
 
 AXES = ("data", "fsdp")
 # A float32 parameter, its gradient and Adam's two moments.
-_BYTES_A_PARAMETER = 16
-_STATE_BYTES_A_DEVICE = 2**31
+_BYTES_PER_PARAMETER = 16
+_STATE_BYTES_PER_DEVICE = 2**31
 _SMALLEST_SHARDED = 2**10
 
 
 def mesh_shape(devices: int, fsdp: int | None, parameters: int) -> tuple[int, int]:
-    """(data, fsdp). By default, state is split only until a device holds 2 GiB of it."""
+    """The sizes of the `data` and `fsdp` axes.
+
+    By default `fsdp` is the smallest size that leaves each device at most 2 GiB of train state.
+    """
     divisors = [n for n in range(1, devices + 1) if devices % n == 0]
     if fsdp is None:
-        wanted = parameters * _BYTES_A_PARAMETER / _STATE_BYTES_A_DEVICE
+        wanted = parameters * _BYTES_PER_PARAMETER / _STATE_BYTES_PER_DEVICE
         fsdp = next((n for n in divisors if n >= wanted), devices)
     if fsdp not in divisors:
         raise JaxstError(
@@ -34,7 +37,8 @@ def mesh_shape(devices: int, fsdp: int | None, parameters: int) -> tuple[int, in
     return devices // fsdp, fsdp
 
 
-def make_mesh(devices: Sequence[Any], fsdp: int | None = None, parameters: int = 0) -> Mesh:
+def make_mesh(devices: Sequence[jax.Device], fsdp: int | None = None, parameters: int = 0) -> Mesh:
+    """A mesh over `devices` for a model with that many `parameters`."""
     shape = mesh_shape(len(devices), fsdp, parameters)
     grid = mesh_utils.create_device_mesh(shape, devices, allow_split_physical_axes=True)
     return Mesh(grid, AXES, axis_types=(AxisType.Auto,) * len(AXES))
@@ -45,14 +49,14 @@ def replicated(mesh: Mesh) -> NamedSharding:
 
 
 def by_rows(mesh: Mesh, axis: int = 0) -> NamedSharding:
-    """Rows are spread over every device, along both mesh axes."""
+    """The sharding of a batch: `axis` is split over every device, along both mesh axes."""
     return NamedSharding(mesh, PartitionSpec(*[None] * axis, AXES))
 
 
 def state_shardings(mesh: Mesh, tree: Any) -> Any:
-    """Splits each matrix along its longest divisible axis, and replicates the rest.
+    """Shards each matrix over `fsdp` along its longest divisible axis, and replicates the rest.
 
-    The rule reads only shapes, so whatever is shaped like the parameters is sharded like them.
+    Only shapes matter, so Adam's moments and any copy of the parameters are sharded like them.
     """
     ways = mesh.shape["fsdp"]
 
@@ -68,7 +72,7 @@ def state_shardings(mesh: Mesh, tree: Any) -> Any:
 
 
 def shard_state(mesh: Mesh, tree: Tree) -> Tree:
-    """Places `tree`, which every host holds alike, in buffers of its own that may be donated."""
+    """Copies `tree`, which must be equal on every host, into new device buffers, safe to donate."""
 
     def place(leaf: Any, sharding: NamedSharding) -> jax.Array:
         if isinstance(leaf, jax.Array) and not leaf.is_fully_addressable:
@@ -81,7 +85,10 @@ def shard_state(mesh: Mesh, tree: Tree) -> Tree:
 
 
 def shard_rows(mesh: Mesh, build: Callable[[np.ndarray], Tree], rows: int, axis: int = 0) -> Tree:
-    """A global batch of `rows` rows, for which each host builds only its own devices' rows."""
+    """Assembles a global batch of `rows` rows. Each host builds only its own devices' rows.
+
+    `build` maps row numbers to a pytree of NumPy arrays that have those rows along `axis`.
+    """
     owners = by_rows(mesh).addressable_devices_indices_map((rows,))
     shards = [jax.device_put(build(np.arange(rows)[i]), device) for device, i in owners.items()]
 
@@ -93,7 +100,7 @@ def shard_rows(mesh: Mesh, build: Callable[[np.ndarray], Tree], rows: int, axis:
 
 
 def to_host(tree: Tree) -> Tree:
-    """`tree` as whole NumPy arrays, on every host."""
+    """Gathers `tree` into NumPy arrays. With several hosts, all of them must call this."""
 
     def fetch(leaf: Any) -> np.ndarray:
         if isinstance(leaf, jax.Array) and not leaf.is_fully_addressable:

@@ -1,4 +1,4 @@
-"""A transformer bound to its parameters and read as a classifier, whole or in pieces."""
+"""The classifier that a method's loss calls: a transformer together with its parameters."""
 
 import dataclasses
 from typing import Any, NamedTuple
@@ -18,10 +18,13 @@ Params = dict[str, Any]
 
 @dataclasses.dataclass(frozen=True)
 class Entailment:
-    """Reads class logits from an NLI head's entailment and contradiction logits.
+    """Computes class logits from an NLI head's entailment and contradiction logits.
 
-    With one statement, `true_class` gets the entailment logit and the other class the
-    contradiction logit. Otherwise each class gets the difference, on its own hypothesis.
+    Attributes:
+      entailment, contradiction: The positions of those two labels among the head's outputs.
+      true_class: For a binary task with a single hypothesis, the class that gets the entailment
+        logit; the other class gets the contradiction logit. None if each class has a hypothesis
+        of its own, in which case its logit is entailment minus contradiction.
     """
 
     entailment: int
@@ -29,7 +32,7 @@ class Entailment:
     true_class: int | None = None
 
     def __call__(self, logits: jax.Array) -> jax.Array:
-        """[..., views, NLI labels] to [..., classes]."""
+        """Maps logits [..., views, NLI labels] to [..., classes]."""
         true, false = logits[..., self.entailment], logits[..., self.contradiction]
         if self.true_class is None:
             return true - false
@@ -37,18 +40,25 @@ class Entailment:
 
 
 class Outputs(NamedTuple):
-    """`logits` [rows, slots, classes], and the `embeddings` [rows, slots, width] the head read."""
+    """`logits` [rows, slots, classes], and the head's input `embeddings` [rows, slots, width]."""
 
     logits: jax.Array
     embeddings: jax.Array
 
 
 class Model(struct.PyTreeNode):
-    """What a method's loss calls. A `key` turns dropout on; None leaves it off.
+    """A classifier over batches of packed texts. Passing a `key` turns dropout on.
 
-    `model(batch, key)` equals `model.from_words(model.embed(batch), batch, key)`, and equals
-    `prepare`, `layers`, `pool` and `head` in turn. Words and hidden states are
-    [rows, views, length, width]. `model.replace(params=...)` swaps the trained parameters.
+    `model(batch, key)` runs the whole network. To perturb or mix intermediate values, call
+    `embed` and then either `from_words`, or `prepare`, `layers`, `pool` and `head` in turn. Word
+    vectors and hidden states have the shape [rows, views, length, width].
+
+    Attributes:
+      params: The parameters being trained. `model.replace(params=...)` swaps them.
+      frozen: The parameters that get no gradient.
+      transformer: The Flax module.
+      entailment: How to read an NLI head, or None for a linear head with a logit per class.
+      mesh: The devices over which a batch's rows are sharded.
     """
 
     params: Params
@@ -61,7 +71,7 @@ class Model(struct.PyTreeNode):
         return self.from_words(self.embed(batch), batch, key)
 
     def together(self, *batches: Batch, key: jax.Array | None = None) -> list[Outputs]:
-        """The outputs of several batches from one pass, which is faster than a pass for each."""
+        """Runs several batches as one, which is faster, and returns the outputs of each."""
         joint = jax.tree.map(lambda *parts: self._by_rows(jnp.concatenate(parts)), *batches)
         ends = np.cumsum([len(batch.index) for batch in batches])[:-1]
         pieces = (jnp.split(output, ends) for output in self(joint, key))
@@ -83,13 +93,13 @@ class Model(struct.PyTreeNode):
     def from_words(self, words: jax.Array, batch: Batch, key: jax.Array | None = None) -> Outputs:
         slots = batch.index.shape[1]
         pooled = self._apply(
-            "encode", batch, _fold(words), _tokens(batch), slots, _seeds(batch, key)
+            "encode", batch, _flat_views(words), _tokens(batch), slots, _seeds(batch, key)
         )
         return self.head(pooled, batch, key)
 
     def prepare(self, words: jax.Array, batch: Batch, key: jax.Array | None = None) -> jax.Array:
         """The hidden states that enter the first layer."""
-        return self._apply("prepare", batch, _fold(words), _tokens(batch), _seeds(batch, key))
+        return self._apply("prepare", batch, _flat_views(words), _tokens(batch), _seeds(batch, key))
 
     def layers(
         self,
@@ -99,16 +109,19 @@ class Model(struct.PyTreeNode):
         start: int = 0,
         stop: int | None = None,
     ) -> jax.Array:
+        """Applies the encoder layers `[start:stop]`."""
         seeds = _seeds(batch, key)
-        return self._apply("layers", batch, _fold(hidden), _tokens(batch), seeds, start, stop)
+        return self._apply("layers", batch, _flat_views(hidden), _tokens(batch), seeds, start, stop)
 
     def pool(self, hidden: jax.Array, batch: Batch, key: jax.Array | None = None) -> jax.Array:
         """One vector for each text and view: [rows, views, slots, width]."""
         slots = batch.index.shape[1]
-        return self._apply("pool", batch, _fold(hidden), _tokens(batch), slots, _seeds(batch, key))
+        return self._apply(
+            "pool", batch, _flat_views(hidden), _tokens(batch), slots, _seeds(batch, key)
+        )
 
     def head(self, pooled: jax.Array, batch: Batch, key: jax.Array | None = None) -> Outputs:
-        logits = self._apply("head", batch, _fold(pooled), _seeds(batch, key)).swapaxes(1, 2)
+        logits = self._apply("head", batch, _flat_views(pooled), _seeds(batch, key)).swapaxes(1, 2)
         class_logits = self.entailment(logits) if self.entailment else logits[:, :, 0]
         return Outputs(class_logits, pooled.mean(axis=1))
 
@@ -120,19 +133,19 @@ class Model(struct.PyTreeNode):
         return jax.lax.with_sharding_constraint(array, by_rows(self.mesh))
 
 
-def _fold(array: jax.Array) -> jax.Array:
-    """To the transformer, each view is a row of its own."""
+def _flat_views(array: jax.Array) -> jax.Array:
+    """Merges the row and view axes, since the transformer treats each view as a row."""
     return array.reshape(-1, *array.shape[2:])
 
 
 def _tokens(batch: Batch) -> Tokens:
-    return Tokens(*map(_fold, (batch.ids, batch.types, batch.positions, batch.segments)))
+    return Tokens(*map(_flat_views, (batch.ids, batch.types, batch.positions, batch.segments)))
 
 
 def _seeds(batch: Batch, key: jax.Array | None) -> jax.Array | None:
-    """Dropout seeds that follow a row's place in its step, not its device or micro-batch."""
+    """One dropout seed per view of a row, the same on whichever device or micro-batch it lands."""
     if key is None:
         return None
     views = batch.ids.shape[1]
     row_keys = jax.vmap(jax.random.fold_in, (None, 0))(key, batch.place)
-    return _fold(jax.vmap(lambda k: jax.random.bits(k, (views,), jnp.uint32))(row_keys))
+    return _flat_views(jax.vmap(lambda k: jax.random.bits(k, (views,), jnp.uint32))(row_keys))

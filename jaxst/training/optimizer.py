@@ -1,4 +1,4 @@
-"""AdamW, its learning rates, and which parameters it trains."""
+"""AdamW, its learning rate schedule, and the choice of parameters to freeze."""
 
 import dataclasses
 import functools
@@ -18,6 +18,8 @@ _WARMUP_SHARE = 0.1
 
 @options
 class OptimizerConfig:
+    """The `optimizer` settings. See docs/settings.md for each field."""
+
     learning_rate: Positive | None = None
     head_learning_rate: Positive | None = None
     weight_decay: NonNegative = 0.01
@@ -29,16 +31,16 @@ class OptimizerConfig:
     def for_model(
         self, architecture: Architecture, entailment: bool, rate_factor: float = 1.0
     ) -> "OptimizerConfig":
-        """Fills in the learning rates that were left open."""
+        """A copy in which the learning rates that the user did not set suit this model."""
         if self.freeze_layers > architecture.num_layers:
             raise JaxstError(
                 f"optimizer.freeze_layers is {self.freeze_layers}, but the model has only "
                 f"{architecture.num_layers}. Set it to at most that."
             )
-        # Adam's step moves a layer's output in proportion to its width.
+        # An Adam step changes a layer's output in proportion to its width, so divide by the width.
         by_width = (1e-5 if entailment else 3e-5 * rate_factor) * 384 / architecture.hidden_size
         rate = self.learning_rate or float(f"{by_width:.2g}")
-        # A head on unit vectors needs large weights; an NLI head is already trained.
+        # A new head on unit vectors must grow large weights, while an NLI head is already trained.
         head_rate = rate if entailment else 1e-2 if architecture.normalize else 1e-3
         return dataclasses.replace(
             self, learning_rate=rate, head_learning_rate=self.head_learning_rate or head_rate
@@ -54,7 +56,7 @@ class OptimizerConfig:
 
 @functools.cache  # The same object for the same settings, so that runs share compiled steps.
 def make_optimizer(weight_decay: float, clip_norm: float | None) -> optax.GradientTransformation:
-    """AdamW at a rate of 1. The step scales its updates, so a new rate needs no compilation."""
+    """AdamW at a rate of 1. `train_step` scales the updates, so a new rate does not recompile."""
     return optax.chain(
         optax.clip_by_global_norm(clip_norm) if clip_norm else optax.identity(),
         optax.adamw(1.0, weight_decay=weight_decay, mask=_matrices),
@@ -66,7 +68,7 @@ def _matrices(params: Params) -> Params:
 
 
 def split_frozen(params: Params, config: OptimizerConfig) -> tuple[Params, Params]:
-    """(trained, frozen). Frozen parameters get no gradient and no optimiser state."""
+    """Splits `params` into (trained, frozen). Frozen ones get no gradient or optimiser state."""
     lower = {f"layer_{i}" for i in range(config.freeze_layers)}
     if lower:
         lower.add("embeddings")

@@ -1,4 +1,4 @@
-"""Passes over many texts without gradients, keeping only a few numbers for each."""
+"""Inference over a corpus. Each batch is reduced to a few numbers per text, to bound memory."""
 
 import functools
 from collections.abc import Callable, Iterable, Iterator
@@ -21,15 +21,15 @@ Track = Callable[[range], Iterable[int]]
 
 
 class Seen(NamedTuple):
-    """What a pass saw of one batch of `n` texts.
+    """The model's outputs for one batch of `n` texts.
 
     Attributes:
-      index: [n], the texts' rows. An entry of -1 is padding, and its results are dropped.
+      index: [n], each text's row in the corpus. -1 marks padding, whose results are dropped.
       logits, embeddings: [n, classes] and [n, width], without dropout.
       sampled_logits: [passes, n, classes] with dropout, or None if none were asked for.
     """
 
-    index: Any
+    index: jax.Array | np.ndarray  # type: ignore[assignment]  # It shadows `tuple.index`.
     logits: jax.Array
     embeddings: jax.Array
     sampled_logits: jax.Array | None
@@ -37,6 +37,8 @@ class Seen(NamedTuple):
 
 @functools.partial(jax.jit, static_argnames="dropout_passes")
 def pass_step(model: Model, batch: Batch, key: jax.Array | None, dropout_passes: int = 0) -> Seen:
+    """Runs the model on one batch without dropout, and `dropout_passes` more times with it."""
+
     def flat(array: jax.Array) -> jax.Array:
         return array.reshape(-1, *array.shape[2:])
 
@@ -68,15 +70,25 @@ def run_pass(
     key: jax.Array | None = None,
     track: Track = iter,
 ) -> Measures:
-    """Applies `measure` to every text, or to `texts`: NumPy arrays with an entry for each row.
+    """Runs the model over a corpus, and collects what `measure` computes from each batch.
 
-    Rows left out hold zeros. Shapes follow from the corpus alone, whichever `texts` are asked for.
+    Args:
+      model, corpus, compute: The classifier, the tokenised texts, and the batching settings.
+      measure: Maps a batch's outputs to named arrays that have an entry for each text.
+      texts: The indices of the texts to score; by default all. Batch shapes depend on the corpus
+        alone, so another selection does not recompile.
+      dropout_passes, key: How many extra passes to make with dropout, and their random key.
+      track: Wraps the range of batches, to show progress.
+
+    Returns:
+      A NumPy array for each name, with an entry for every text of the corpus. Texts that were not
+      selected hold zeros.
     """
     shape = packing.row_shape(corpus.lengths, compute.packing)
     texts = np.arange(len(corpus)) if texts is None else texts
     layout = packing.pack(texts, corpus.lengths, shape)
     rows = compute.pass_rows(model.mesh, shape.length * corpus.views)
-    if len(corpus) == 1:  # A server's usual request should not pay for a full batch.
+    if len(corpus) == 1:  # Serving a single text should not cost a full batch.
         rows = model.mesh.size
 
     def launch(start: int) -> tuple[np.ndarray, Measures]:
@@ -101,7 +113,7 @@ def run_pass(
 def predict(
     model: Model, corpus: Corpus, compute: ComputeConfig, track: Track = iter
 ) -> np.ndarray:
-    """Probabilities [texts, classes]."""
+    """The class probabilities of every text, [texts, classes]."""
     predicted = run_pass(model, corpus, probabilities, compute, track=track)["probabilities"]
     if not np.isfinite(predicted).all():
         raise JaxstError(
@@ -112,7 +124,7 @@ def predict(
 
 
 def _one_ahead(launched: Iterable[Any]) -> Iterator[Any]:
-    """Yields each item once the next is launched, so the devices work while the host reads."""
+    """Yields each item only after starting the next, so devices compute while the host reads."""
     waiting: list[Any] = []
     for item in launched:
         yield from waiting

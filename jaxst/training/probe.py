@@ -1,4 +1,4 @@
-"""A head fitted to frozen embeddings, as the starting point of fine-tuning."""
+"""A linear probe: a head fitted to frozen embeddings, from which fine-tuning starts."""
 
 from typing import Any
 
@@ -14,13 +14,20 @@ def fit_head(
     weights: np.ndarray | None = None,
     rough: bool = False,
 ) -> Params:
-    """Logistic regression, as a head's kernel and bias. Every class must occur in `labels`.
+    """Fits a logistic regression, and returns it as a head's `kernel` and `bias`.
 
-    A random head would spend its first steps bending the encoder towards noise.
+    Fine-tuning from a random head would distort the encoder in its first steps.
+
+    Args:
+      embeddings: [n, width].
+      labels: [n] class indices, among which every class must occur.
+      inverse_penalty: scikit-learn's `C`. A smaller value regularises more.
+      weights: [n] weights of the rows; by default all 1.
+      rough: Whether to stop at a looser tolerance, which is faster.
     """
-    from sklearn.linear_model import LogisticRegression  # Late: predicting never needs it.
+    from sklearn.linear_model import LogisticRegression  # Slow to import; prediction skips it.
 
-    # At unit scale, one penalty suits every encoder.
+    # Scaling the embeddings to an average norm of 1 lets one penalty suit every encoder.
     scale = np.sqrt(np.mean(np.sum(np.square(embeddings, dtype=np.float64), axis=1))) or 1.0
     # Weighting every row equals setting `C`, whose name differs between scikit-learn's versions.
     weights = inverse_penalty * (np.ones(len(labels)) if weights is None else weights)

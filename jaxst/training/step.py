@@ -3,6 +3,7 @@
 import functools
 from typing import Any, NamedTuple, Protocol
 
+import chex
 import jax
 import jax.numpy as jnp
 import optax
@@ -18,10 +19,16 @@ Metrics = dict[str, jax.Array]
 
 
 class Step(NamedTuple):
-    """When a loss is taken: steps so far in the run, the round, and the share of it done."""
+    """The position of a training step, for losses that follow a schedule.
 
-    count: Any
-    round: Any
+    Attributes:
+      count: The steps taken so far in the run.
+      round: The number of the round.
+      progress: The fraction of the round's steps that are done, from 0 to 1.
+    """
+
+    count: int | jax.Array  # type: ignore[assignment]  # It shadows `tuple.count`.
+    round: int | jax.Array
     progress: Any
 
 
@@ -39,17 +46,17 @@ class TrainState(train_state.TrainState):
     """Flax's train state, with the run's dropout key (as raw data) and the method's state."""
 
     key: jax.Array
-    method: Any
+    method: chex.ArrayTree
 
 
 def new_state(model: Model, optimizer: OptimizerConfig, key: jax.Array) -> TrainState:
-    """The state before the first step, made shard by shard on the model's mesh."""
+    """The state before the first step, sharded on the model's mesh. Donates `model.params`."""
     tx = make_optimizer(optimizer.weight_decay, optimizer.clip_norm)
     return _new_state(model.params, jax.random.key_data(key), tx, model.mesh)
 
 
 @functools.partial(jax.jit, static_argnames=("tx", "mesh"), donate_argnames="params")
-def _new_state(params: Any, key: Any, tx: Any, mesh: Mesh) -> TrainState:
+def _new_state(params: Params, key: jax.Array, tx: Any, mesh: Mesh) -> TrainState:
     state = TrainState.create(apply_fn=Model.__call__, params=params, tx=tx, key=key, method=())
     state = state.replace(step=jnp.zeros((), jnp.int32))
     return jax.lax.with_sharding_constraint(state, state_shardings(mesh, state))
@@ -64,7 +71,16 @@ def train_step(
     rates: tuple[jax.Array, jax.Array],
     objective: Objective,
 ) -> tuple[TrainState, Metrics]:
-    """One update. `model` brings the frozen parameters; `batches` lead with a micro-batch axis."""
+    """Takes one optimiser step, and returns the new state and the loss's metrics.
+
+    Args:
+      state: The train state, which is donated.
+      model: Supplies the network and the frozen parameters. Its `params` are ignored.
+      batches: Named batches with a leading micro-batch axis, over which gradients are summed.
+      step: The position of this step in the run.
+      rates: The learning rates of the encoder and of the head.
+      objective: The method, which defines the loss.
+    """
     key = jax.random.fold_in(jax.random.wrap_key_data(state.key), state.step)
 
     def loss(params: Params, batches: dict[str, Batch]) -> tuple[jax.Array, Metrics]:
@@ -72,7 +88,8 @@ def train_step(
         value, metrics = objective.loss(bound, state.method, batches, key, step)
         return value, {"loss": value, **metrics}
 
-    grads, metrics = _summed(functools.partial(jax.grad(loss, has_aux=True), state.params), batches)
+    gradient = functools.partial(jax.grad(loss, has_aux=True), state.params)
+    grads, metrics = _accumulate(gradient, batches)
     updates, opt_state = state.tx.update(grads, state.opt_state, state.params)
     encoder_rate, head_rate = rates
     updates = {
@@ -92,7 +109,7 @@ def train_step(
     )
 
 
-def _summed(function: Any, stacked: Any) -> Any:
+def _accumulate(function: Any, stacked: Any) -> Any:
     """The sum of `function` over the leading axis of `stacked`, one slice at a time."""
     first = jax.tree.map(lambda leaf: leaf[0], stacked)
     if len(jax.tree.leaves(stacked)[0]) == 1:
