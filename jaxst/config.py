@@ -1,12 +1,13 @@
-"""A run's settings: the parts' own configs composed, and parsed from mappings and YAML."""
+"""Every setting of a run, and how settings are parsed from mappings and YAML files."""
 
 import dataclasses
+import functools
 import importlib.util
 import sys
 from collections.abc import Callable, Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias, TypeVar
 
 import pydantic
 
@@ -15,44 +16,17 @@ from jaxst.data.tables import ReadOptions
 from jaxst.data.templates import Template
 from jaxst.data.tokenizing import Truncation
 from jaxst.data.yaml_files import read_yaml
+from jaxst.engine.finetune import FinetuneConfig
+from jaxst.engine.teacher import TeacherConfig
 from jaxst.errors import JaxstError, suggest
-from jaxst.methods import (
-    Auto,
-    Cest,
-    Gnc,
-    MeanTeacher,
-    Method,
-    MixText,
-    Nest,
-    SelfTraining,
-    Supervised,
-    Suppositions,
-    Uda,
-    Ust,
-    Vat,
-    ZeroShot,
-)
-from jaxst.methods.supervised import FinetuneConfig
-from jaxst.methods.teacher import TeacherConfig
+from jaxst.methods import METHODS, Method
 from jaxst.training.checkpoints import CheckpointConfig
 from jaxst.training.compute import ComputeConfig
 from jaxst.training.optimizer import OptimizerConfig
 
-METHODS: dict[str, type[Method]] = {
-    "auto": Auto,
-    "nest": Nest,
-    "gnc": Gnc,
-    "st": SelfTraining,
-    "supervised": Supervised,
-    "zero-shot": ZeroShot,
-    "mean-teacher": MeanTeacher,
-    "vat": Vat,
-    "uda": Uda,
-    "mixtext": MixText,
-    "ust": Ust,
-    "cest": Cest,
-    "suppositions": Suppositions,
-}
+_Class = TypeVar("_Class")
+Layer: TypeAlias = Mapping[str, Any] | str | PathLike[str] | None
+
 SECTIONS = {name: name.replace("-", "_") for name in METHODS}
 
 
@@ -81,7 +55,17 @@ class ReportConfig:
     rounds: bool = False
 
 
+def _with_method_sections(cls: type[_Class]) -> type[_Class]:
+    """Adds a field for each registered method that has options."""
+    for name, kind in METHODS.items():
+        if dataclasses.fields(kind):
+            cls.__annotations__[SECTIONS[name]] = kind
+            setattr(cls, SECTIONS[name], kind())
+    return cls
+
+
 @options
+@_with_method_sections
 class Config:
     """Every setting of a run. Each method reads only its own section."""
 
@@ -106,23 +90,12 @@ class Config:
     checkpoint: CheckpointConfig = CheckpointConfig()
     log: LogConfig = LogConfig()
     report: ReportConfig = ReportConfig()
-    auto: Auto = Auto()
-    nest: Nest = Nest()
-    gnc: Gnc = Gnc()
-    st: SelfTraining = SelfTraining()
-    mean_teacher: MeanTeacher = MeanTeacher()
-    vat: Vat = Vat()
-    uda: Uda = Uda()
-    mixtext: MixText = MixText()
-    ust: Ust = Ust()
-    cest: Cest = Cest()
-    suppositions: Suppositions = Suppositions()
     method_options: dict[str, Any] = dataclasses.field(default_factory=dict)
 
     @pydantic.field_validator("classes", mode="before")
     @classmethod
     def _described_classes(cls, classes: Any) -> Any:
-        """From "a,b", "a=about a,b=about b", a list of names, or {name: description}."""
+        """Reads "a,b", "a=about a,b=about b", a list of names, or {name: description}."""
         if isinstance(classes, str):
             entries = [entry.partition("=") for entry in classes.split(",") if entry.strip()]
             if len({bool(equals) for _, equals, _ in entries}) > 1:
@@ -150,7 +123,7 @@ class Config:
     @pydantic.field_validator("class_prior", mode="wrap")
     @classmethod
     def _shares(cls, prior: Any, check: Callable[[Any], Any]) -> Any:
-        """From "uniform", "a=0.7,b=0.3" or {name: share}."""
+        """Reads "uniform", "a=0.7,b=0.3" or {name: share}."""
         if isinstance(prior, str) and "=" in prior:
             entries = [entry.rpartition("=") for entry in prior.split(",") if entry.strip()]
             prior = {name.strip(): share for name, _, share in entries}
@@ -177,52 +150,71 @@ class Config:
         return name
 
 
-def parse(*layers: Mapping[str, Any] | str | PathLike[str] | None) -> Config:
-    """The config that mappings or YAML files describe, later ones overriding earlier ones."""
-    settings: dict[str, Any] = {}
-    for layer in layers:
-        if layer is not None:
-            mapping = layer if isinstance(layer, Mapping) else read_yaml(layer)
-            settings = _merged(settings, _nested(mapping))
-    return validated(Config, settings)
+def parse(*layers: Layer) -> Config:
+    """Validates the settings in mappings or YAML files. Later layers override earlier ones."""
+    return validated(Config, combined(*layers))
 
 
-def as_dict(config: Any) -> dict[str, Any]:
-    """Plain YAML-ready values."""
-    return pydantic.TypeAdapter(type(config)).dump_python(config, mode="json")
+def combined(*layers: Layer) -> dict[str, Any]:
+    """Merges the layers into one nested mapping, which holds only the settings that they give."""
+    present = (layer for layer in layers if layer is not None)
+    mappings = (layer if isinstance(layer, Mapping) else read_yaml(layer) for layer in present)
+    return functools.reduce(_merged, map(_nested, mappings), {})
+
+
+def as_dict(config: object, without_defaults: bool = False) -> dict[str, Any]:
+    """Converts a config, or a part of one, to plain values for YAML or JSON."""
+    adapter = pydantic.TypeAdapter(type(config))
+    return adapter.dump_python(config, mode="json", exclude_defaults=without_defaults)
+
+
+def flattened(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Gives nested settings dotted names. The mappings `classes` and `class_prior` stay whole."""
+    flat: dict[str, Any] = {}
+    for key, value in settings.items():
+        is_section = key in _section_names() and isinstance(value, Mapping)
+        flat |= {f"{key}.{name}": v for name, v in value.items()} if is_section else {key: value}
+    return flat
+
+
+@functools.cache
+def defaults() -> dict[str, Any]:
+    return flattened(as_dict(Config()))
 
 
 def idle_sections(config: Config) -> list[str]:
-    """The other methods' sections that were given settings."""
+    """Lists the sections that were given settings, but belong to other methods than the run's."""
     others = (section for name, section in SECTIONS.items() if name != config.method)
     return [s for s in others if getattr(config, s, None) != getattr(Config, s, None)]
 
 
 def method_settings(method: Method) -> dict[str, Any]:
-    """The settings that describe a method given as an object."""
-    kind = type(method)
+    """Describes a method object as settings. An option at its default counts as not given."""
+    kind, changed = type(method), as_dict(method, without_defaults=True)
     for name, built_in in METHODS.items():
         if kind is built_in:
-            return {"method": name} | ({SECTIONS[name]: as_dict(method)} if as_dict(method) else {})
-    return {"method": f"{kind.__module__}:{kind.__name__}", "method_options": as_dict(method)}
+            return {"method": name} | ({SECTIONS[name]: changed} if changed else {})
+    return {"method": f"{kind.__module__}:{kind.__name__}", "method_options": changed}
 
 
-def with_options_of(method: Method, config: Config) -> Config:
-    """Spells out the defaults of the user's own method, so that dropping an option shows."""
-    if config.method in METHODS:
-        return config
-    return dataclasses.replace(config, method_options=as_dict(method))
+def build_method(config: Config, own: Method | None = None) -> Method:
+    """Returns the method that `config` names, with its options.
 
-
-def build_method(config: Config) -> Method:
-    """The built-in method that `config` names, or the user's own, named as `file.py:Class`."""
-    name = config.method
+    That is a built-in method, or else the user's `own` object, or else a `file.py:Class`.
+    """
+    name, given = config.method, config.method_options
     if name in METHODS:
-        if config.method_options:
+        if given:
             raise JaxstError(
                 f"method_options is for a method of your own. Use the section {SECTIONS[name]}."
             )
         return getattr(config, SECTIONS[name], None) or METHODS[name]()
+    if own is not None and as_dict(own) | given == as_dict(own):
+        return own
+    return validated(type(own) if own else _imported(name), given, "method_options.")
+
+
+def _imported(name: str) -> type[Method]:
     file, _, class_name = name.rpartition(":")
     spec = importlib.util.spec_from_file_location(f"jaxst_method_{Path(file).stem}", file)
     if not Path(file).is_file() or spec is None or spec.loader is None:
@@ -235,14 +227,17 @@ def build_method(config: Config) -> Method:
     kind = getattr(module, class_name, None)
     if not (isinstance(kind, type) and issubclass(kind, Method)):
         raise JaxstError(f"{file} has no class {class_name} derived from jaxst.methods.Method.")
-    return validated(kind, config.method_options, "method_options.")
+    return kind
+
+
+@functools.cache
+def _section_names() -> set[str]:
+    dotted = (key for key in setting_names(Config) if "." in key)
+    return {key.partition(".")[0] for key in dotted} | {"method_options"}
 
 
 def _nested(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Expands dotted keys and `template: name`, and forgives case, dashes and empty sections."""
-    sections = {key.partition(".")[0] for key in setting_names(Config) if "." in key} | {
-        "method_options"
-    }
     nested: dict[str, Any] = {}
     for written, value in settings.items():
         key, _, inner = str(written).partition(".")
@@ -251,7 +246,7 @@ def _nested(settings: Mapping[str, Any]) -> dict[str, Any]:
             value = {inner: value}
         elif key == "template" and isinstance(value, str):
             value = {"name": value}
-        if key in sections and isinstance(value, Mapping | None):
+        if key in _section_names() and isinstance(value, Mapping | None):
             spell = str if key == "method_options" else _spelt
             value = {spell(name): item for name, item in (value or {}).items()}
         nested = _merged(nested, {key: str(value) if isinstance(value, PathLike) else value})
@@ -268,7 +263,7 @@ def _merged(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
         old, new = base[key], over[key]
         if not (isinstance(old, dict) and isinstance(new, dict)):
             continue
-        # The patterns of one template must not pass under the name of another.
+        # A layer that names another template also drops the earlier template's patterns.
         both_named = key == "template" and "name" in old and "name" in new
         if not both_named or old["name"] == new["name"]:
             merged[key] = old | new

@@ -1,4 +1,4 @@
-"""The error that jaxst raises for a mistake that the user can mend."""
+"""The error that jaxst raises for a mistake that the user can fix."""
 
 import contextlib
 import difflib
@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 
 class JaxstError(ValueError):
-    """Bad input or surroundings. The message names the cause and the fix."""
+    """Bad input, or a fault of the environment. The message names the cause and the fix."""
 
 
 def suggest(name: str, valid: Iterable[str]) -> str:
@@ -19,7 +19,7 @@ def suggest(name: str, valid: Iterable[str]) -> str:
 
 @contextlib.contextmanager
 def located(place: str) -> Iterator[None]:
-    """Says where a mistake is, when its message alone would fit several places."""
+    """Puts `place` before the message of any `JaxstError` raised inside."""
     try:
         yield
     except JaxstError as error:

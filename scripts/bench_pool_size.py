@@ -15,7 +15,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from jaxst.demo import example_split
+from jaxst.cli.demo import example_split
 
 MODEL = "google/bert_uncased_L-2_H-128_A-2"
 

@@ -35,22 +35,22 @@ def read_pool(split: Path) -> list[str]:
 def start_jaxst(split: Path, name: str) -> dict:
     import jax
 
-    from jaxst import config
     from jaxst.classifier import Classifier
     from jaxst.methods import Anchors, Plan, SelfTraining, Step
-    from jaxst.planning import prepare_only
+    from jaxst.runs.pipeline import dry_run
+    from jaxst.runs.saved_model import SavedModel
     from jaxst.training import allocator, passes
     from jaxst.training.step import new_state, train_step
 
     allocator.tune_process()
     files = {role: split / f"{role}.jsonl" for role in ("labeled", "unlabeled")}
     settings = {"model": name, "method": "st", "st": {"batch_size": BATCH, "lam": 0}}
-    setup = prepare_only(config.parse(files, settings))
+    setup = dry_run(files, settings)
     job, texts = setup.job, read_pool(split)
     model = setup.model(jax.devices())
     state = new_state(model, job.optimizer, job.key("dropout"))
     base, size = model.replace(params={}), job.task.pool
-    classifier = Classifier(setup.pretrained, setup.spec, "")
+    classifier = Classifier(SavedModel(setup.pretrained, setup.spec, ""))
     architecture = setup.pretrained.architecture
     vectors = jax.random.normal(job.key("anchors"), (job.task.labeled, architecture.hidden_size))
     anchors, measure = Anchors(vectors, job.labeled.labels), jax.jit(setup.config.nest.measure)

@@ -16,12 +16,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxst import config
 from jaxst.methods import Plan, SelfTraining, Step
 from jaxst.models import Architecture
 from jaxst.models.attention import _softmax_average
 from jaxst.models.dense import Dense
-from jaxst.planning import prepare_only
+from jaxst.runs.pipeline import dry_run
 from jaxst.training import allocator
 from jaxst.training.passes import pass_step
 from jaxst.training.step import new_state, train_step
@@ -73,7 +72,7 @@ def main() -> None:
     allocator.tune_process()
     files = {role: args.split / f"{role}.jsonl" for role in ("labeled", "unlabeled")}
     settings = {"model": args.model, "method": "st", "st": {"batch_size": 32, "lam": 0}}
-    setup = prepare_only(config.parse(files, settings))
+    setup = dry_run(files, settings)
     job, architecture, model = setup.job, setup.pretrained.architecture, setup.model(jax.devices())
     state, base = new_state(model, job.optimizer, job.key("dropout")), model.replace(params={})
     size = job.task.pool

@@ -22,6 +22,26 @@ def _private_caches(tmp_path_factory):
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
 
 
+@pytest.fixture
+def change_defaults(monkeypatch):
+    """Acts as a later release would: gives settings other defaults, and changes derived ones."""
+    from jaxst import config
+    from jaxst.engine import finetune
+    from jaxst.runs import heads
+
+    def change(settings):
+        parse, for_task = config.parse, finetune.FinetuneConfig.for_task
+        monkeypatch.setattr(config, "parse", lambda *layers: parse(settings, *layers))
+        monkeypatch.setattr(heads, "_MAX_LENGTH", 6)
+        monkeypatch.setattr(
+            finetune.FinetuneConfig,
+            "for_task",
+            lambda self, *args: for_task(self, *args[:-1], args[-1]._replace(probe_c=0.01)),
+        )
+
+    return change
+
+
 @pytest.fixture(scope="session")
 def checkpoint(tmp_path_factory):
     """Gives the folder of a tiny random model of a kind, which knows the toy task's words."""

@@ -1,4 +1,4 @@
-"""How each part declares its settings: frozen dataclasses that check their own values."""
+"""Settings are frozen dataclasses that validate their own values."""
 
 import dataclasses
 import difflib
@@ -46,7 +46,7 @@ def setting_names(kind: type, prefix: str = "") -> Iterator[str]:
 
 
 def validated(kind: type[T], settings: dict[str, Any], prefix: str = "") -> T:
-    """An instance of `kind`, or an error that names each bad key and the nearest valid one."""
+    """Builds a `kind`, or raises an error that names each bad key and the nearest valid one."""
     try:
         return pydantic.TypeAdapter(kind).validate_python(settings)
     except pydantic.ValidationError as error:

@@ -4,78 +4,99 @@ import dataclasses
 import functools
 import hashlib
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from jaxst import config as configs
 from jaxst.data import paraphrases
 from jaxst.data.templates import Template
 from jaxst.errors import JaxstError, located
-from jaxst.experiments.design import Design
+from jaxst.experiments.design import Design, Settings
 from jaxst.experiments.task_data import TaskData
-from jaxst.runs.identity import deciding, is_local
-from jaxst.runs.inputs import Inputs, choose_classes, label_indices
-from jaxst.runs.setup import settle_task
+from jaxst.methods.compat import needs_of
+from jaxst.runs.classes import choose_classes, label_indices
+from jaxst.runs.inputs import Inputs
+from jaxst.runs.settings import Flat, Request, Stored, deciding, is_local
+from jaxst.runs.task import check_task
 
 _DECIDING_FILES = {".safetensors", ".json", ".txt", ".model", ".py"}
 
 
 @dataclasses.dataclass(frozen=True)
 class Cell:
-    """One run. `identity` is all that decides its scores, so equal identities can share them."""
+    """One run of an experiment.
+
+    Attributes:
+      given: the deciding settings that the experiment's config sets.
+      identity: everything that decides the scores. Cells with equal identities share a result.
+    """
 
     task: str
     method: str
     seed: int
     config: configs.Config
     pool_labels: bool
-    identity: dict[str, Any]
+    given: Flat
+    identity: Flat
 
     @property
     def name(self) -> str:
-        return f"{self.task}/{self.method}/seed-{self.seed}"
+        return _name(self.task, self.method, self.seed)
 
 
-def task_cells(design: Design, task: str, data: TaskData) -> Iterator[Cell]:
-    """The task's cells, by method and then by seed."""
+def task_cells(
+    design: Design,
+    task: str,
+    data: TaskData,
+    stored: Callable[[Iterable[str]], Stored | None] = lambda names: None,
+) -> Iterator[Cell]:
+    """Yields the task's cells, by method and then by seed.
+
+    `stored(names)` returns the settings of any of the named cells that has begun. Every seed of
+    a method takes its defaults from there, so that a row of a table never mixes old and new ones.
+    """
     scored = {"test_digest": {name: rows.digest() for name, rows in data.tests.items()}}
     drawn = {
         "training_digest": data.digest(),
         "per_class": data.task.per_class,
         "pool": data.task.pool,
     }
-    # Every seed draws the same classes and as many rows, so one stands for all in the checks.
+    # Every seed draws the same classes and as many rows, so the checks need only one seed.
     variants = {name: design.methods[name] for name in design.methods_of(task)}
     kinds = {variant.pool_labels for variant in variants.values()}
     splits = {kind: data.split(design.seeds[0], kind) for kind in kinds}
     for name, variant in variants.items():
         with located(f"{task}/{name}"):
-            asked = _without_others_sections(design, task, name)
-            method = configs.build_method(asked)
-            asked = configs.with_options_of(method, asked)
-            labeled, pool, _ = splits[variant.pool_labels]
-            if method.needs_labels and labeled is None:
+            request = Request(_without_others_sections(design, task, name))
+            asked, method = request.resolve(stored(_name(task, name, s) for s in design.seeds))
+            needs, (labeled, pool, _) = needs_of(method), splits[variant.pool_labels]
+            if needs.needs_labels and labeled is None:
                 raise JaxstError(
                     f"The method {asked.method} needs labeled rows, and the task draws none. "
                     "Set the task's per_class, and check that its train has labels."
                 )
             inputs = Inputs(labeled, pool, None, ())
-            config = settle_task(_for_drawn_rows(asked, data), method, inputs)
+            config = check_task(_for_drawn_rows(asked, data), method, inputs).config
             _check_fit(config, data)
-        trains = method.uses_pool or (method.uses_labels and labeled is not None)
-        settings = {key: value for key, value in deciding(config).items() if key != "seed"}
+        trains = needs.uses_pool or (needs.uses_labels and labeled is not None)
+        settings = {key: value for key, value in deciding(config, method).items() if key != "seed"}
         settings |= _local_files(config)
+        given = request.given(config, method)
         for seed in design.seeds:
             training = drawn | {"pool_labels": variant.pool_labels, "seed": seed} if trains else {}
             seeded = dataclasses.replace(config, seed=seed)
-            yield Cell(task, name, seed, seeded, variant.pool_labels, settings | scored | training)
+            identity = settings | scored | training
+            yield Cell(task, name, seed, seeded, variant.pool_labels, given, identity)
+
+
+def _name(task: str, method: str, seed: int) -> str:
+    return f"{task}/{method}/seed-{seed}"
 
 
 def share(cells: Sequence[Cell], worker: int, workers: int) -> list[Cell]:
-    """A worker's cells. Seeds are dealt in turn, so the slow methods are shared too.
+    """Returns a worker's cells. Workers take seeds in turn, so they share the slow methods too.
 
-    They run seed by seed, so that early tables already compare every method.
+    The cells are sorted by seed, so that early tables already compare every method.
     """
     return sorted(cells[worker::workers], key=lambda cell: cell.seed)
 
@@ -90,17 +111,16 @@ def parse_worker(text: str) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
-def _without_others_sections(design: Design, task: str, name: str) -> configs.Config:
-    """Shared settings that another method reads are no mistake, so no run warns of them."""
-    config = design.config(task, name)
-    shared = {*configs.idle_sections(config)}
+def _without_others_sections(design: Design, task: str, name: str) -> Settings:
+    """Drops the shared sections that another method reads, so that no run warns of them."""
+    shared = {*configs.idle_sections(design.config(task, name))}
     shared -= {*configs.idle_sections(configs.parse(design.methods[name].settings))}
     shared &= {configs.SECTIONS.get(design.config(task, other).method) for other in design.methods}
-    return dataclasses.replace(config, **{key: getattr(configs.Config, key) for key in shared})
+    return {key: value for key, value in design.given(task, name).items() if key not in shared}
 
 
 def _for_drawn_rows(config: configs.Config, data: TaskData) -> configs.Config:
-    """A run gets rows that are already read, and the task's classes even if it gets no labels."""
+    """Adapts `config` to rows that are already read, and names the classes of the whole task."""
     classes = choose_classes(config.classes, data.train, config.template.default_classes)
     reading = configs.DataConfig(
         max_length=config.data.max_length,
@@ -108,14 +128,14 @@ def _for_drawn_rows(config: configs.Config, data: TaskData) -> configs.Config:
         max_unlabeled=config.data.max_unlabeled,
         paraphrase_column=config.data.paraphrase_column and paraphrases.COLUMN,
     )
-    report = configs.ReportConfig(audit=False, rounds=True)  # What the tables read, and no more.
+    report = configs.ReportConfig(audit=False, rounds=True)  # The tables read only the rounds.
     return dataclasses.replace(config, classes=classes, data=reading, report=report)
 
 
 def _local_files(config: configs.Config) -> dict[str, str]:
     """Hashes of a model's folder and a method's file, which may change under the same name."""
     found = {}
-    if is_local(config):
+    if is_local(config.model):
         found["model_digest"] = _digest(Path(str(config.model)).expanduser().glob("**/*"))
     if config.method not in configs.METHODS:
         found["method_digest"] = _digest([Path(config.method.rpartition(":")[0])])

@@ -93,11 +93,14 @@ class Design:
     baseline: str
     settings: Settings | None
 
-    def config(self, task: str, method: str) -> configs.Config:
-        """The shared settings, under the task's, under the method's."""
-        return configs.parse(
+    def given(self, task: str, method: str) -> Settings:
+        """Combines the settings: the method's override the task's, and those the shared ones."""
+        return configs.combined(
             _USUAL, self.settings, self.tasks[task].settings, self.methods[method].settings
         )
+
+    def config(self, task: str, method: str) -> configs.Config:
+        return configs.parse(self.given(task, method))
 
     def methods_of(self, task: str) -> list[str]:
         """A task may name its methods, and a sweep's name stands for all its values."""

@@ -1,25 +1,28 @@
 """An experiment's folder: a record for each cell, the cell's run beside it, and the tables."""
 
 import contextlib
-import json
 import shutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import filelock
+from etils import epath
 
+from jaxst import config as configs
+from jaxst.common import versioned
+from jaxst.common.atomic import replacing
 from jaxst.errors import JaxstError
 from jaxst.experiments.cells import Cell
-from jaxst.runs.identity import difference, with_newer_settings
-from jaxst.runs.locks import LOCK_FILE, is_remote
+from jaxst.runs import first_release
+from jaxst.runs.folder import RunFolder, is_clutter
+from jaxst.runs.locks import LOCK_FILE, is_remote, locked
+from jaxst.runs.settings import Flat, Stored, difference
 
-FORMAT = 1
+FORMAT = 2
 Result = dict[str, Any]
 
 _MARKER = "experiment.json"
-_PARTIAL = ".partial"
-_CLUTTER = {LOCK_FILE, ".DS_Store", "Thumbs.db", "lost+found", _MARKER + _PARTIAL}
 _HASHED = {
     "test_digest": "other test rows",
     "training_digest": "other training rows",
@@ -38,16 +41,17 @@ class ExperimentFolder:
             )
         self.name, self.path = path, Path(path).expanduser().absolute()
         if self.path.exists():
-            # Listed first: another worker may be creating the folder, and writes the marker first.
+            # List before reading the marker: another worker may be creating the folder right now.
             names = {entry.name for entry in self.path.iterdir()} if self.path.is_dir() else {""}
-            if names - _CLUTTER and not (self.path.is_dir() and _read(self.path / _MARKER)):
+            is_experiment = "format" in (versioned.read(self.path / _MARKER, FORMAT) or ())
+            if not (is_experiment or all(map(is_clutter, names))):
                 raise JaxstError(
                     f"{path} exists and is not a jaxst experiment, so it was left as it is. "
                     "Give --out a new or empty folder."
                 )
 
     def create(self) -> None:
-        self.write(lambda: {_MARKER: _as_json({})})
+        self.write(lambda: {_MARKER: versioned.dumps({}, FORMAT)})
 
     def write(self, render: Callable[[], Mapping[str, str | bytes]]) -> None:
         """Renders under a lock, so that a slower worker cannot put back older tables."""
@@ -59,12 +63,26 @@ class ExperimentFolder:
     def run_path(self, cell: Cell) -> Path:
         return self._home(cell) / "run"
 
+    def settings(self, names: Iterable[str]) -> Stored | None:
+        """Returns the settings of the first of the named cells that has begun."""
+        for record in filter(None, map(self._begun, names)):
+            # Each cell has its own seed, and takes its classes from the task's rows.
+            kept = {*configs.defaults()} - {"seed", "classes"}
+            identity = record["identity"].items()
+            settings = {k: v for k, v in identity if k in kept or k.startswith("method_options.")}
+            return Stored(record["given"], settings)
+        return None
+
+    def resolved(self, cells: Iterable[Cell]) -> Flat:
+        """Returns the resolved settings of the first of `cells` that has a run."""
+        records = (RunFolder(self.run_path(cell)).record() for cell in cells)
+        return next((record.resolved for record in records if record), {})
+
     def result(self, cell: Cell) -> Result | None:
-        """The cell's result if it has one. Raises if the cell was begun with another identity."""
-        record = _read(self._home(cell) / "cell.json")
-        if not record or not (record["result"] or (self.run_path(cell) / "run.json").exists()):
+        """Returns the cell's result, if any. Raises if the cell began with another identity."""
+        if not (record := self._begun(cell.name)):
             return None
-        stored = with_newer_settings(record["identity"])
+        stored = configs.defaults() | record["identity"]  # A newer setting must have its default.
         for key, value in cell.identity.items():
             if (before := stored.get(key)) != value:
                 held = _HASHED.get(key) or difference(key, before, value)
@@ -75,55 +93,40 @@ class ExperimentFolder:
                 )
         return record["result"]
 
-    @contextlib.contextmanager
-    def claimed(self, cell: Cell) -> Iterator[None]:
+    def claimed(self, cell: Cell) -> contextlib.AbstractContextManager[None]:
         self._home(cell).mkdir(parents=True, exist_ok=True)
-        try:
-            lock = filelock.FileLock(self._home(cell) / LOCK_FILE).acquire(blocking=False)
-        except filelock.Timeout:
-            raise JaxstError(
-                "Another process is running it. Wait for that, or give each its own --worker."
-            ) from None
-        with lock:
-            yield
+        busy = "Another process is running it. Wait for that, or give each its own --worker."
+        return locked(epath.Path(self._home(cell)), busy)
 
     def record(self, cell: Cell, result: Result | None) -> None:
-        _write(
-            self._home(cell) / "cell.json", _as_json({"result": result, "identity": cell.identity})
-        )
+        record = {"result": result, "given": cell.given, "identity": cell.identity}
+        _write(self._home(cell) / "cell.json", versioned.dumps(record, FORMAT))
 
     def tidy(self, cell: Cell, result: Result) -> None:
-        """Removes what is large from a finished cell."""
+        """Removes a finished cell's checkpoints, and its model unless that was to be kept."""
         for name in ("checkpoints",) if result["model_kept"] else ("checkpoints", "model"):
             with contextlib.suppress(FileNotFoundError):
                 shutil.rmtree(self.run_path(cell) / name)
+
+    def _begun(self, name: str) -> dict[str, Any] | None:
+        """Reads a cell's record. A cell that failed before its run began counts as new."""
+        home = self.path / "cells" / name
+        record = versioned.read(home / "cell.json", FORMAT)
+        if not record or not (record["result"] or (home / "run" / "run.json").exists()):
+            return None
+        if record["format"] == 1:
+            identity, run = record["identity"], epath.Path(home / "run")
+            record["given"], record["identity"] = first_release.upgraded(identity, identity, run)
+        return record
 
     def _home(self, cell: Cell) -> Path:
         return self.path / "cells" / cell.name
 
 
-def _as_json(record: Mapping[str, Any]) -> str:
-    return json.dumps({"format": FORMAT, **record}, indent=2, ensure_ascii=False) + "\n"
-
-
-def _read(file: Path) -> dict[str, Any] | None:
-    try:
-        record = json.loads(file.read_bytes())
-        version = record["format"]
-    except FileNotFoundError:
-        return None
-    except (ValueError, TypeError, KeyError, RecursionError) as error:
-        raise JaxstError(f"{file} is damaged. Restore it, or move its folder away.") from error
-    if version != FORMAT:
-        raise JaxstError(f"A newer jaxst wrote {file}. Upgrade jaxst to open it.")
-    return record
-
-
 def _write(file: Path, contents: str | bytes) -> None:
-    """Whole or not at all, and only if it changes something."""
+    """Writes atomically, and leaves the file alone if it already has these contents."""
     encoded = contents.encode() if isinstance(contents, str) else contents
     if not file.exists() or file.read_bytes() != encoded:
         file.parent.mkdir(exist_ok=True)
-        partial = file.with_name(file.name + _PARTIAL)
-        partial.write_bytes(encoded)
-        partial.replace(file)
+        with replacing(file) as partial:
+            partial.write_bytes(encoded)

@@ -1,7 +1,6 @@
 """Runs an experiment's unfinished cells, and keeps its tables up to date."""
 
 import contextlib
-import dataclasses
 import importlib.util
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -22,7 +21,7 @@ _TABLES_TIME_SHARE = 0.02
 
 
 class Flags(NamedTuple):
-    """`worker` is an (index, count)."""
+    """The flags of `jaxst experiment`. `worker` is (this worker's index, the number of workers)."""
 
     worker: tuple[int, int]
     keep_models: bool
@@ -40,7 +39,9 @@ def run_experiment(
     for name, task in design.tasks.items():
         with located(f"tasks.{name}"):
             data[name] = read_task(task, design.read_options(name), say)
-    cells = [cell for name in data for cell in task_cells(design, name, data[name])]
+    cells = [
+        cell for name in data for cell in task_cells(design, name, data[name], folder.settings)
+    ]
 
     def results() -> ExperimentResults:
         return collect(design, ((cell, found) for cell in cells if (found := folder.result(cell))))
@@ -94,25 +95,30 @@ def _run_cell(
 ) -> None:
     folder.record(cell, None)
     twins = () if keep_model else cells  # A borrowed result has no model to keep.
-    result = _borrowed(cell, twins, folder) or _trained(cell, data, folder)
+    result = _borrowed(cell, twins, folder) or _trained(cell, cells, data, folder)
     result["model_kept"] = keep_model
     folder.record(cell, result)
     folder.tidy(cell, result)
 
 
 def _borrowed(cell: Cell, cells: Sequence[Cell], folder: ExperimentFolder) -> Result | None:
-    """The result of a cell that must score the same, such as the teacher under another seed."""
+    """Finds the result of a cell with the same identity, such as zero-shot under another seed."""
     for twin in cells:
         if twin.identity == cell.identity and (result := folder.result(twin)):
             return result | {"same_as": result["same_as"] or twin.name}
     return None
 
 
-def _trained(cell: Cell, data: TaskData, folder: ExperimentFolder) -> Result:
-    """The run never sees a test row, which also spares it from scoring its teacher."""
+def _trained(cell: Cell, cells: Sequence[Cell], data: TaskData, folder: ExperimentFolder) -> Result:
+    """Trains the cell without test rows, and then scores its model on them."""
     labeled, pool, truth = data.split(cell.seed, cell.pool_labels)
+    # Defaults that a run fills in, such as the learning rate, must not differ between seeds.
+    seeds = (other for other in cells if (other.task, other.method) == (cell.task, cell.method))
+    resolved = folder.resolved([cell, *seeds])
+    left_open = {k: resolved[k] for k, v in cell.identity.items() if v is None and k in resolved}
     run = api.train(
-        configs.as_dict(dataclasses.replace(cell.config, out=str(folder.run_path(cell)))),
+        configs.combined(configs.as_dict(cell.config), left_open),
+        out=folder.run_path(cell),
         labeled=labeled and labeled.table,
         unlabeled=pool and pool.table,
     )

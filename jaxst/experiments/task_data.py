@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from jaxst.config import DataConfig
 from jaxst.data import paraphrases, tables
+from jaxst.data.cells import as_text
+from jaxst.data.options import Labels
 from jaxst.data.tables import ReadOptions, Rows
-from jaxst.data.tables.cells import as_text
-from jaxst.data.tables.options import Labels
 from jaxst.errors import JaxstError
 from jaxst.experiments import draws
 from jaxst.experiments.design import TaskConfig

@@ -11,28 +11,29 @@ from pydantic import Field
 
 from jaxst import kernels
 from jaxst.common.options import Count, Positive, options
-from jaxst.methods.base import Anchors, Method, Plan, Survey, Task
+from jaxst.methods.base import Method
+from jaxst.methods.records import Anchors, Array, Needs, Plan, Survey, Task
 from jaxst.training.model import Params
 from jaxst.training.passes import Measures, Seen
 
-_CANDIDATES_A_DRAW = 4
-# With many classes BALD can exceed 1. Such rows go last, but a round is never left empty.
+_CANDIDATES_PER_DRAWN_ROW = 4
+# With many classes BALD can exceed 1. Such rows get tiny odds, so that a round is never empty.
 _LEAST_CERTAINTY = 1e-6
-_NO_VARIANCE = 1e-13  # What rounding leaves of none.
+_NO_VARIANCE = 1e-13  # Rounding can turn a variance of 0 into this much.
 
 
 class CertaintyState(NamedTuple):
-    """[pool]: the rows that the next round looks at, and the variances that the last one found."""
+    """Arrays [pool]: a mask of the rows to score next, and the last round's variances."""
 
-    candidates: Any
-    variances: Any
+    candidates: Array
+    variances: Array
 
 
 @options
 class CertaintySampling(Method):
     """Each round draws equally from each predicted class, in proportion to `1 - BALD`."""
 
-    needs_labels: ClassVar[bool] = True
+    needs: ClassVar[Needs] = Needs(needs_labels=True)
 
     rounds: Count = 3
     epochs: Count = 1
@@ -86,11 +87,11 @@ class CertaintySampling(Method):
         return np.ones_like(variances)
 
     def _quota(self, task: Task) -> int:
-        """Rows to draw from each class."""
+        """The number of rows to draw from each class."""
         return max(1, round(min(task.pool, self.c * task.labeled) / task.classes))
 
     def _candidates(self, task: Task, key: jax.Array) -> jax.Array:
-        count = min(task.pool, _CANDIDATES_A_DRAW * task.classes * self._quota(task))
+        count = min(task.pool, _CANDIDATES_PER_DRAWN_ROW * task.classes * self._quota(task))
         return _draw(key, np.ones(task.pool, np.float32), count)
 
 

@@ -1,7 +1,7 @@
 """Contrast-enhanced self-training."""
 
 import math
-from typing import Annotated, Any
+from typing import Annotated, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +12,7 @@ from jaxst.data.batches import Batch
 from jaxst.data.packing import EMPTY
 from jaxst.methods.base import cross_entropy
 from jaxst.methods.certainty import CertaintySampling
+from jaxst.methods.records import Needs, State
 from jaxst.training.model import Model
 from jaxst.training.step import Metrics, Step
 
@@ -27,11 +28,13 @@ class Cest(CertaintySampling):
     and to the most certain of the other classes, which push it away.
     """
 
+    needs: ClassVar[Needs] = Needs(needs_labels=True, mixes_rows=True)
+
     weight: NonNegative = 0.75
     tau: Annotated[Positive, Field(ge=1)] = 10.0
 
     def loss(
-        self, model: Model, state: Any, batches: dict[str, Batch], key: jax.Array, step: Step
+        self, model: Model, state: State, batches: dict[str, Batch], key: jax.Array, step: Step
     ) -> tuple[jax.Array, Metrics]:
         drawn = batches["drawn"]
         logits, embeddings = model(drawn, key)

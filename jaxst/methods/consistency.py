@@ -1,7 +1,7 @@
-"""What the consistency methods share: one round over the whole pool, with targets made en route."""
+"""What the consistency methods share: one round over the pool, whose loss makes its own targets."""
 
 from collections.abc import Iterable
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +12,8 @@ from jaxst.common.options import Count, Fraction, NonNegative, options
 from jaxst.data.batches import Batch
 from jaxst.data.replacement import replace_words
 from jaxst.data.templates import Text
-from jaxst.methods.base import Method, Plan, Survey, Task
+from jaxst.methods.base import Method
+from jaxst.methods.records import Needs, Plan, State, Survey, Task
 from jaxst.training.passes import Measures
 
 
@@ -20,7 +21,7 @@ from jaxst.training.passes import Measures
 class Consistency(Method):
     """Trains on the labels' loss plus `weight` times a term that needs no labels."""
 
-    needs_labels: ClassVar[bool] = True
+    needs: ClassVar[Needs] = Needs(needs_labels=True)
 
     epochs: Count = 2
     steps: Count | None = None
@@ -31,20 +32,20 @@ class Consistency(Method):
     def batch_sizes(self, task: Task) -> dict[str, int]:
         return {"drawn": self.batch_size, "labeled": self.labeled_batch_size}
 
-    def survey(self, state: Any, round: int) -> Survey | None:
-        """No loss reads the plan's labels, but the log counts them by class."""
+    def survey(self, state: State, round: int) -> Survey | None:
+        """Scores the pool only for the log, which counts the predicted classes."""
         return Survey() if round == 1 else None
 
     def plan(
-        self, state: Any, task: Task, round: int, measures: Measures, key: jax.Array
-    ) -> tuple[Any, Plan | None]:
+        self, state: State, task: Task, round: int, measures: Measures, key: jax.Array
+    ) -> tuple[State, Plan | None]:
         if round > 1:
             return state, None
         every = np.ones(task.pool, bool)
         return state, Plan(every, measures["label"], np.ones(task.pool), self.epochs, self.steps)
 
     def _all_texts(self, batches: dict[str, Batch]) -> Batch:
-        """The labeled rows, then the drawn ones, as a batch whose `mean` is over both."""
+        """Joins the labeled and the drawn rows into one batch, whose `mean` is over both."""
         part = self.labeled_batch_size / (self.labeled_batch_size + self.batch_size)
         labeled, drawn = batches["labeled"], batches["drawn"]
         return joined(
@@ -69,7 +70,7 @@ def joined(*batches: Batch) -> Batch:
 
 
 def row_keys(key: jax.Array, batch: Batch) -> jax.Array:
-    """A key for each row, which neither padding rows nor micro-batches change."""
+    """Derives a key for each row that does not depend on padding rows or micro-batches."""
     return jax.vmap(jax.random.fold_in, (None, 0))(key, batch.place)
 
 

@@ -1,6 +1,6 @@
 """Self-training with graduated non-convexity on a shifted Geman-McClure cost."""
 
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,16 +9,19 @@ from pydantic import Field
 
 from jaxst import kernels
 from jaxst.common.options import NonNegative, Positive, options
-from jaxst.methods.base import Anchors, Plan, Survey, Task, cross_entropy
+from jaxst.methods.base import cross_entropy
 from jaxst.methods.pseudo_labels import PseudoLabeling
+from jaxst.methods.records import Anchors, Array, Plan, Survey, Task
 from jaxst.training.model import Params
 from jaxst.training.passes import Measures, Seen
 
 
 class GncState(NamedTuple):
-    chosen: Any
-    labels: Any
-    schedule: Any
+    """The rows in use and their fixed pseudo-labels, both [pool], and the schedule's state."""
+
+    chosen: Array
+    labels: Array
+    schedule: kernels.GNCState
 
 
 @options
@@ -39,7 +42,7 @@ class Gnc(PseudoLabeling):
     squared: bool = False
 
     @property
-    def _schedule(self) -> Any:
+    def _schedule(self) -> kernels.GNCSchedule:
         return kernels.gnc(
             cost=self.robust_cost, c_bar=self.c_bar, alpha=self.alpha, factor=self.factor
         )

@@ -9,8 +9,9 @@ import optax
 
 from jaxst.common.options import NonNegative, ProperFraction, options
 from jaxst.data.batches import Batch
-from jaxst.methods.base import Task, cross_entropy
+from jaxst.methods.base import cross_entropy
 from jaxst.methods.consistency import Consistency
+from jaxst.methods.records import Array, Task
 from jaxst.training.model import Model, Params
 from jaxst.training.step import Metrics, Step
 
@@ -21,7 +22,7 @@ class MeanTeacherState(NamedTuple):
     """The teacher's parameters, and how many students they average."""
 
     teacher: Params
-    count: Any
+    count: Array  # type: ignore[assignment]  # It hides `tuple.count`, but checkpoints name it.
 
 
 @options
@@ -39,7 +40,12 @@ class MeanTeacher(Consistency):
         return MeanTeacherState(teacher=params, count=np.ones((), np.int32))
 
     def loss(
-        self, model: Model, state: Any, batches: dict[str, Batch], key: jax.Array, step: Step
+        self,
+        model: Model,
+        state: MeanTeacherState,
+        batches: dict[str, Batch],
+        key: jax.Array,
+        step: Step,
     ) -> tuple[jax.Array, Metrics]:
         student_key, teacher_key = jax.random.split(key)
         labeled, texts = batches["labeled"], self._all_texts(batches)
@@ -52,7 +58,7 @@ class MeanTeacher(Consistency):
         return known + ramp * self.weight * consistency, {"consistency": consistency}
 
     def after_step(self, state: MeanTeacherState, params: Params) -> MeanTeacherState:
-        # A plain mean at first, or a short run would end with little but the starting weights.
+        # The first steps use a plain mean. With `decay` alone, a short run would barely move.
         count = state.count + 1
         rate = jnp.maximum(1 / count, 1 - self.decay)
         teacher: Any = optax.incremental_update(params, state.teacher, rate)

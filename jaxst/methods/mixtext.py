@@ -1,6 +1,6 @@
 """Interpolation of hidden states and of labels."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +9,7 @@ from jaxst.common.options import Fraction, NonNegative, Positive, options
 from jaxst.data.batches import Batch
 from jaxst.data.packing import EMPTY
 from jaxst.methods.consistency import AugmentedConsistency, divergence, joined, row_keys
+from jaxst.methods.records import Needs, State
 from jaxst.training.model import Model
 from jaxst.training.step import Metrics, Step
 
@@ -25,7 +26,7 @@ class MixText(AugmentedConsistency):
     trained towards the same mixture of their labels.
     """
 
-    packable: ClassVar[bool] = False
+    needs: ClassVar[Needs] = Needs(needs_labels=True, packable=False, mixes_rows=True)
 
     alpha: Positive = 0.75
     temperature: Positive = 0.5
@@ -34,7 +35,7 @@ class MixText(AugmentedConsistency):
     replace_rate: Fraction = 0.1
 
     def loss(
-        self, model: Model, state: Any, batches: dict[str, Batch], key: jax.Array, step: Step
+        self, model: Model, state: State, batches: dict[str, Batch], key: jax.Array, step: Step
     ) -> tuple[jax.Array, Metrics]:
         share_key, layer_key, partner_key, dropout_key = jax.random.split(key, 4)
         labeled, drawn, copy = batches["labeled"], batches["drawn"], batches["augmented"]
@@ -61,7 +62,7 @@ def mixing_layers(depth: int) -> list[int]:
 
 
 def pick_partners(key: jax.Array, batch: Batch) -> jax.Array:
-    """For each row, the next in a random cycle through the rows that hold a text."""
+    """Pairs each row with the next one in a random cycle through the rows that hold a text."""
     present = batch.index[:, 0] != EMPTY
     draws = jax.vmap(jax.random.uniform)(row_keys(key, batch))
     order = jnp.argsort(jnp.where(present, draws, jnp.inf))
@@ -78,7 +79,7 @@ def mixed_logits(
 ) -> jax.Array:
     """The logits when the states after `layer` become `lam * own + (1 - lam) * partner's`.
 
-    Every candidate layer mixes, all but one with a share of 0, so `layer` may be traced.
+    `layer` may be traced, because every candidate layer mixes: all but one with a share of 0.
     """
     hidden, start = model.prepare(model.embed(batch), batch, key), 0
     for stop in mixing_layers(model.num_layers):
@@ -89,7 +90,7 @@ def mixed_logits(
 
 
 def _stretched(hidden: jax.Array, batch: Batch, partners: jax.Array) -> jax.Array:
-    """Each partner's states at the length of the row's own text, so that no padding is mixed in."""
+    """Resamples each partner's states to the row's own length, so that no padding is mixed in."""
     lengths = jnp.maximum(jnp.sum(batch.segments > 0, axis=-1, keepdims=True), 1)
     places = batch.positions * lengths[partners] // lengths
     return jnp.take_along_axis(hidden[partners], places[..., None], axis=2)

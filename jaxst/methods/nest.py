@@ -10,7 +10,8 @@ import numpy as np
 from jaxst import kernels
 from jaxst.common.options import Count, Fraction, NonNegative, Positive, ProperFraction, options
 from jaxst.data.batches import Batch
-from jaxst.methods.base import Anchors, Method, Plan, Survey, Task, cross_entropy
+from jaxst.methods.base import Method, cross_entropy
+from jaxst.methods.records import Anchors, Array, Needs, Plan, Survey, Task
 from jaxst.training.model import Model, Params
 from jaxst.training.passes import Measures, Seen
 from jaxst.training.step import Metrics, Step
@@ -19,7 +20,9 @@ _TOO_FEW_PASSED = 0.05
 
 
 class NestState(NamedTuple):
-    scores: Any
+    """`scores` [pool] is the moving average of each row's divergence."""
+
+    scores: Array
 
 
 @options
@@ -31,7 +34,7 @@ class Nest(Method):
     scores. A drawn row counts while the student gives its pseudo-label more than `gamma`.
     """
 
-    needs_labels: ClassVar[bool] = True
+    needs: ClassVar[Needs] = Needs(needs_labels=True)
 
     rounds: Count = 3
     epochs: Count = 1

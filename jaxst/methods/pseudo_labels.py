@@ -1,7 +1,5 @@
 """What plain self-training and GNC share: choosing pseudo-labels and the loss on them."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,14 +7,15 @@ import numpy as np
 from jaxst.common.options import Count, NonNegative, ProperFraction, options
 from jaxst.data.batches import Batch
 from jaxst.errors import JaxstError
-from jaxst.methods.base import Method, Task, cross_entropy
+from jaxst.methods.base import Method, cross_entropy
+from jaxst.methods.records import State, Task
 from jaxst.training.model import Model
 from jaxst.training.step import Metrics, Step
 
 
 @options
 class PseudoLabeling(Method):
-    """Trains on a teacher's hard labels, beside the user's own at full weight."""
+    """Trains on hard pseudo-labels, and on the labeled rows with a weight of 1."""
 
     batch_size: Count = 16
     labeled_batch_size: Count = 8
@@ -30,7 +29,7 @@ class PseudoLabeling(Method):
         return {"drawn": self.batch_size, **labeled}
 
     def _confident_rows(self, confidence: np.ndarray) -> np.ndarray:
-        """The rows above `threshold`, less the least confident `drop_share` of the pool."""
+        """Masks the rows above `threshold`, except the pool's least confident `drop_share`."""
         chosen = confidence > self.threshold
         chosen[np.argsort(confidence, kind="stable")[: int(self.drop_share * len(chosen))]] = False
         if not chosen.any():
@@ -40,12 +39,12 @@ class PseudoLabeling(Method):
             )
         return chosen
 
-    def _cost(self, state: Any, losses: jax.Array) -> jax.Array:
-        """What a pseudo-labeled row's weight multiplies."""
+    def _cost(self, state: State, losses: jax.Array) -> jax.Array:
+        """Turns each pseudo-label's cross-entropy into the term that its weight multiplies."""
         return losses
 
     def loss(
-        self, model: Model, state: Any, batches: dict[str, Batch], key: jax.Array, step: Step
+        self, model: Model, state: State, batches: dict[str, Batch], key: jax.Array, step: Step
     ) -> tuple[jax.Array, Metrics]:
         outputs = dict(zip(batches, model.together(*batches.values(), key=key), strict=True))
         drawn, logits = batches["drawn"], outputs["drawn"].logits

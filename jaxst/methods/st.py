@@ -1,13 +1,11 @@
 """Plain self-training."""
 
-from typing import Any
-
 import jax
 import numpy as np
 
 from jaxst.common.options import Count, options
-from jaxst.methods.base import Plan, Survey, Task
 from jaxst.methods.pseudo_labels import PseudoLabeling
+from jaxst.methods.records import Plan, State, Survey, Task
 from jaxst.training.passes import Measures
 
 
@@ -18,12 +16,12 @@ class SelfTraining(PseudoLabeling):
     rounds: Count = 1
     epochs: Count = 6
 
-    def survey(self, state: Any, round: int) -> Survey | None:
+    def survey(self, state: State, round: int) -> Survey | None:
         return Survey() if round <= self.rounds else None
 
     def plan(
-        self, state: Any, task: Task, round: int, measures: Measures, key: jax.Array
-    ) -> tuple[Any, Plan | None]:
+        self, state: State, task: Task, round: int, measures: Measures, key: jax.Array
+    ) -> tuple[State, Plan | None]:
         if round > self.rounds:
             return state, None
         chosen = self._confident_rows(measures["confidence"])

@@ -1,7 +1,7 @@
 """Unsupervised data augmentation."""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +10,7 @@ from jaxst.common.options import Positive, ProperFraction, options
 from jaxst.data.batches import Batch
 from jaxst.methods.base import cross_entropy
 from jaxst.methods.consistency import AugmentedConsistency, divergence
+from jaxst.methods.records import Needs, State
 from jaxst.training.model import Model
 from jaxst.training.step import Metrics, Step
 
@@ -25,12 +26,14 @@ class Uda(AugmentedConsistency):
     already fits better than a rising ceiling.
     """
 
+    needs: ClassVar[Needs] = Needs(needs_labels=True, mixes_rows=True)
+
     temperature: Positive = 0.4
     threshold: ProperFraction = 0.8
     annealing: Literal["linear", "log", "exp", "none"] = "linear"
 
     def _ceiling(self, progress: jax.Array, classes: int) -> jax.Array:
-        """From chance to 1 over the round."""
+        """The annealing threshold, which rises from 1 / classes to 1 during the round."""
         risen = {
             "linear": progress,
             "log": 1 - jnp.exp(-5 * progress),
@@ -40,7 +43,7 @@ class Uda(AugmentedConsistency):
         return 1 - (1 - risen) * (1 - 1 / classes)
 
     def loss(
-        self, model: Model, state: Any, batches: dict[str, Batch], key: jax.Array, step: Step
+        self, model: Model, state: State, batches: dict[str, Batch], key: jax.Array, step: Step
     ) -> tuple[jax.Array, Metrics]:
         labeled, drawn = batches["labeled"], batches["drawn"]
         on_labeled, on_copy = model.together(labeled, batches["augmented"], key=key)
@@ -48,7 +51,7 @@ class Uda(AugmentedConsistency):
 
         losses = cross_entropy(on_labeled.logits, labeled.labels)
         kept = jnp.exp(-losses) <= self._ceiling(step.progress, original.shape[-1])
-        # The mean over the kept rows, times this micro-batch's part of the step.
+        # The loss is the mean over the kept rows, weighted by this micro-batch's share of the step.
         kept_share, part = labeled.mean(kept), labeled.mean(jnp.ones_like(losses))
         known = labeled.mean(kept * losses) * part / jnp.where(kept_share > 0, kept_share, 1)
 

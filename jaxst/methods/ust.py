@@ -5,7 +5,7 @@ import numpy as np
 from jaxst.common.options import options
 from jaxst.methods.certainty import CertaintySampling
 
-# The authors' constants. They keep the weights between 0.14 and 2.3.
+# These are the authors' constants, which keep the weights between 0.14 and 2.3.
 _SCALE, _LEAST_VARIANCE = 0.1, 1e-10
 
 

@@ -1,7 +1,5 @@
 """Virtual adversarial training on the word vectors."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 
@@ -9,10 +7,12 @@ from jaxst.common.options import Count, Positive, options
 from jaxst.data.batches import Batch
 from jaxst.methods.base import cross_entropy
 from jaxst.methods.consistency import Consistency, divergence, row_keys
+from jaxst.methods.records import State
 from jaxst.training.model import Model
 from jaxst.training.step import Metrics, Step
 
-# The finite difference, in word lengths. The paper's 1e-6 would be lost to rounding.
+# The step of the finite difference, relative to a word vector's norm. In float32 the paper's 1e-6
+# would be lost to rounding.
 _XI = 0.1
 
 
@@ -29,7 +29,7 @@ class Vat(Consistency):
     iterations: Count = 1
 
     def loss(
-        self, model: Model, state: Any, batches: dict[str, Batch], key: jax.Array, step: Step
+        self, model: Model, state: State, batches: dict[str, Batch], key: jax.Array, step: Step
     ) -> tuple[jax.Array, Metrics]:
         labeled, texts = batches["labeled"], self._all_texts(batches)
         known = labeled.mean(cross_entropy(model(labeled, key).logits, labeled.labels))
@@ -39,9 +39,9 @@ class Vat(Consistency):
         return known + self.weight * consistency, {"consistency": consistency}
 
     def _attack(self, model: Model, batch: Batch, key: jax.Array) -> tuple[jax.Array, jax.Array]:
-        """`p(x)` and `r`, by power iteration on the Hessian of the divergence.
+        """Finds `p(x)` and `r`, by power iteration on the Hessian of the divergence.
 
-        Every pass has the dropout of `key`, so that the step alone changes the prediction.
+        Every pass uses the same dropout mask, so that only the step changes the prediction.
         """
         words = model.embed(batch)
         targets = jax.nn.softmax(model.from_words(words, batch, key).logits)

@@ -1,14 +1,14 @@
-"""The entailment teacher as it comes."""
+"""An entailment model as a classifier, without training."""
 
 from typing import ClassVar
 
 from jaxst.common.options import options
 from jaxst.methods.base import Method
+from jaxst.methods.records import Needs
 
 
 @options
 class ZeroShot(Method):
-    """Trains nothing: the baseline that self-training without labels has to beat."""
+    """Trains nothing. It is the baseline that self-training without labels has to beat."""
 
-    uses_labels: ClassVar[bool] = False
-    uses_pool: ClassVar[bool] = False
+    needs: ClassVar[Needs] = Needs(uses_labels=False, uses_pool=False)

@@ -1,1 +1,1 @@
-"""What a finished run tells its user: scores, a verdict, the audit tables and `report.html`."""
+"""Turns the `Results` of a run into `report.html` and CSV tables. It runs no model."""

@@ -17,7 +17,7 @@ class Shares(NamedTuple):
     bars: list[tuple[str, list[float]]]
 
 
-class Spread(NamedTuple):
+class Quantiles(NamedTuple):
     """For each round, five quantiles of a value that lies between `low` and `high`."""
 
     rounds: list[tuple[int, list[float]]]
@@ -26,15 +26,17 @@ class Spread(NamedTuple):
 
 
 class Confusion(NamedTuple):
-    """`cells` are (true, predicted, rows, share of the true class); `worst` are the largest
-    off the diagonal."""
+    """A confusion matrix's non-empty `cells`, and the largest of them off the diagonal.
+
+    A cell is (true class, predicted class, rows, share of the true class).
+    """
 
     cells: list[tuple[int, int, int, float]]
     worst: list[tuple[int, int, int, float]]
 
 
 def class_shares(counts: Mapping[str, Sequence[float]], classes: Sequence[str]) -> Shares | None:
-    """The classes that are largest in any bar, and the others as one."""
+    """Makes a bar of each entry. Of many classes, the smaller ones are merged into one."""
     if not counts:
         return None
     shares = np.array(list(counts.values()), float)
@@ -48,13 +50,15 @@ def class_shares(counts: Mapping[str, Sequence[float]], classes: Sequence[str]) 
     return Shares(names, list(zip(counts, shares.tolist(), strict=True)))
 
 
-def spread(rounds: Sequence[Mapping[str, Any]], key: str, at_least: float = 0.0) -> Spread | None:
+def spread(
+    rounds: Sequence[Mapping[str, Any]], key: str, at_least: float = 0.0
+) -> Quantiles | None:
     found = [(r["round"], r[key]) for r in rounds if np.isfinite(r.get(key, np.nan)).all()]
     if not found:
         return None
     values = np.array([quantiles for _, quantiles in found])
     low = min(0.0, float(values.min()))
-    return Spread(found, low, max(float(values.max()), at_least, low + 1e-6))
+    return Quantiles(found, low, max(float(values.max()), at_least, low + 1e-6))
 
 
 def confusion(truth: np.ndarray, predicted: np.ndarray) -> Confusion:

@@ -7,9 +7,9 @@ from typing import Any
 
 import jinja2
 
+from jaxst.evaluation.results import Results
+from jaxst.evaluation.scores import reliability
 from jaxst.report import charts
-from jaxst.report.scoring import reliability
-from jaxst.report.verdict import Scored, Verdict
 
 _CHARACTERS_SHOWN = 240
 
@@ -19,18 +19,15 @@ class Page:
     """What the report is made from.
 
     Attributes:
-      class_counts: for each bar of the class shares, its caption and its rows by class.
       suspects: (text, label, suggested label, its probability), or None if none were looked for.
       next_rows: (text, the model's guess).
-      files: the tables that stand beside the report.
+      files: the names of the CSV files that are written with the report.
     """
 
     name: str
     model: str
     metrics: Mapping[str, Any]
-    verdict: Verdict
-    scored: Scored | None
-    class_counts: Mapping[str, Sequence[float]]
+    results: Results
     suspects: Sequence[tuple[str, str, str, float]] | None
     next_rows: Sequence[tuple[str, str]]
     notes: Sequence[str]
@@ -38,15 +35,17 @@ class Page:
 
 
 def render(page: Page) -> str:
-    classes, rounds, scored = page.metrics["classes"], page.metrics["rounds"], page.scored
+    classes, rounds, scored = page.metrics["classes"], page.metrics["rounds"], page.results.scored
     plots: dict[str, Any] = {
-        "shares": charts.class_shares(page.class_counts, classes),
+        "shares": charts.class_shares(page.results.class_counts, classes),
         "scores": charts.spread(rounds, "score_quantiles"),
         "weights": charts.spread(rounds, "weight_quantiles", at_least=1.0),
         "confusion": scored and charts.confusion(scored.truth, scored.probabilities.argmax(axis=1)),
         "reliability": scored and reliability(scored.truth, scored.probabilities, scored.weights),
     }
-    return _template().render(vars(page) | plots, classes=classes)
+    return _template().render(
+        vars(page) | plots, classes=classes, verdict=page.results.verdict, scored=scored
+    )
 
 
 def _percent(share: float, digits: int = 1) -> str:

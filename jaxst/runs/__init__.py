@@ -1,1 +1,5 @@
-"""What stands around the loop in a run: its inputs, its head, its folder and its log."""
+"""One run, from settings and files to a folder with a model.
+
+`pipeline.py` calls the stages in order: `inputs`, `task`, `setup`, the engine, the evaluation and
+the report.
+"""

@@ -1,7 +1,6 @@
-"""A run's folder, local or in a bucket: whose it is, and what is written there."""
+"""A run's folder, on disk or in a bucket: reading its record, locking it and writing to it."""
 
 import contextlib
-import json
 import os
 import shutil
 import tempfile
@@ -13,24 +12,27 @@ from typing import Any
 import yaml
 from etils import epath
 
+from jaxst.common import versioned
+from jaxst.common.atomic import is_partial, replacing
 from jaxst.errors import JaxstError
+from jaxst.runs import first_release
+from jaxst.runs.identity import RunRecord
 from jaxst.runs.locks import LOCK_FILE, explaining_refusal, is_remote, locked, reach_bucket
 from jaxst.runs.saved_model import SPEC_FILE
 
-FORMAT = 1
-_PARTIAL = ".partial"
-_CLUTTER = {LOCK_FILE, ".DS_Store", "Thumbs.db", "lost+found", "run.json" + _PARTIAL}
-_RECORD_KEYS = {"format", "model", "data", "asked", "resolved"}
+FORMAT = 2
+_PARTIAL_MODEL = "model.partial"
+_CLUTTER = {LOCK_FILE, ".DS_Store", "Thumbs.db", "lost+found"}
 _RESULTS = {"model", "metrics.json", "report.html"}
 _RESULTS |= {"audit.csv", "label_next.csv", "suspect_labels.csv"}
 _WRITTEN = {"checkpoints", "rounds", "tensorboard", "log.jsonl", "config.yaml"}
-_WRITTEN |= _RESULTS | {name + _PARTIAL for name in _RESULTS}
+_WRITTEN |= _RESULTS | {_PARTIAL_MODEL}
 # TensorStore reads these as parts of a URL, and would write checkpoints elsewhere.
 _UNSAFE = {"?", "|", "\\"} - {os.sep}
 
 
 class RunFolder:
-    """`run.json` is written first and says whose folder it is; `metrics.json` is written last."""
+    """`run.json` is written first and identifies the run. `metrics.json` marks it as finished."""
 
     def __init__(self, path: str | PathLike[str]) -> None:
         self.name = str(path)
@@ -41,18 +43,19 @@ class RunFolder:
                 "Give --out another path."
             )
 
-    def record(self) -> dict[str, Any] | None:
-        """The contents of `run.json`, or None if a run may start here."""
+    def record(self) -> RunRecord | None:
+        """Reads `run.json`. Returns None if the folder is free for a new run."""
         if not self.path.exists():
             return None
-        # One listing decides, since another host may be writing the first files.
+        # The folder is listed only once, because another host may be writing its first files.
         contents = self._contents() if self.path.is_dir() else {self.name}
         record = self._read("run.json") if "run.json" in contents else {}
-        if isinstance(record.get("format"), int) and record["format"] > FORMAT:
-            raise JaxstError(f"A newer jaxst wrote {self.name}. Upgrade jaxst to open it.")
-        if record.keys() >= _RECORD_KEYS:
-            return record
-        if contents - _CLUTTER:
+        if record.get("format") == 1 and record.keys() >= {"asked", "resolved"}:
+            settings = first_release.upgraded(record["asked"], record["resolved"], self.path)
+            record |= {**settings._asdict(), "method_file": None}
+        if record.keys() >= {*RunRecord._fields}:
+            return RunRecord._make(record[field] for field in RunRecord._fields)
+        if not all(map(is_clutter, contents)):
             raise JaxstError(
                 f"{self.name} exists and is not a jaxst run, so it was left as it is. "
                 "Give --out a new or empty folder."
@@ -66,16 +69,17 @@ class RunFolder:
 
     @contextlib.contextmanager
     def claimed(
-        self, record: Mapping[str, Any], config: Mapping[str, Any], check: Callable[[], Any]
+        self, record: RunRecord, config: Mapping[str, Any], check: Callable[[], Any]
     ) -> Iterator[None]:
-        """Holds the folder for one live run. `check` runs under the lock, before any writing."""
+        """Locks the folder for this run. `check` runs under the lock, before any writing."""
         if not is_remote(self.path):  # gcsfs may take an empty bucket for a missing one here.
             self.path.mkdir(parents=True, exist_ok=True)
-        with locked(self.path, self.name):
+        busy = f"Another run is using {self.name}. Wait for it, stop it, or use another --out."
+        with locked(self.path, busy):
             check()
             is_new = self.record() is None
             if is_new:
-                self.write_json("run.json", {"format": FORMAT, **record})
+                self.write_json("run.json", record.as_json())
             if not (self.path / "config.yaml").exists():
                 text = yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
                 self.write("config.yaml", [text])
@@ -90,8 +94,8 @@ class RunFolder:
     def write(self, name: str, pieces: Iterable[str]) -> None:
         """Writes a file that appears whole or not at all."""
         if not is_remote(self.path):
-            _fill(Path(self.path / (name + _PARTIAL)), pieces)
-            (self.path / (name + _PARTIAL)).replace(self.path / name)
+            with replacing(Path(self.path / name)) as partial:
+                _fill(partial, pieces)
             return
         with tempfile.TemporaryDirectory() as staged:
             _fill(Path(staged, name), pieces)
@@ -99,7 +103,7 @@ class RunFolder:
                 copy_tree(epath.Path(staged), self.path)
 
     def write_json(self, name: str, value: Mapping[str, Any]) -> None:
-        self.write(name, [json.dumps(value, indent=2, ensure_ascii=False), "\n"])
+        self.write(name, [versioned.dumps(value, FORMAT)])
 
     def write_model(self, save: Callable[[Path], None]) -> None:
         """Has `save` fill a local folder, which then becomes `model/`."""
@@ -111,10 +115,10 @@ class RunFolder:
                     self._remove("model")
                     copy_tree(epath.Path(staged), target)
             return
-        self._remove("model" + _PARTIAL)
-        save(Path(self.path / ("model" + _PARTIAL)))
+        self._remove(_PARTIAL_MODEL)
+        save(Path(self.path / _PARTIAL_MODEL))
         self._remove("model")
-        (self.path / ("model" + _PARTIAL)).rename(target)
+        (self.path / _PARTIAL_MODEL).rename(target)
 
     def _contents(self) -> set[str]:
         return {entry.name for entry in _entries(self.path)}
@@ -129,12 +133,12 @@ class RunFolder:
                 entry.rmtree() if entry.is_dir() else entry.unlink()
 
     def _read(self, name: str) -> dict[str, Any]:
-        try:
-            return dict(json.loads((self.path / name).read_bytes()))
-        except (ValueError, TypeError, RecursionError) as error:
-            raise JaxstError(
-                f"{self.name}/{name} is damaged. Restore it from a copy, or use a new --out."
-            ) from error
+        return versioned.read(self.path / name, FORMAT) or {}
+
+
+def is_clutter(name: str) -> bool:
+    """Whether a folder that holds this entry still counts as empty."""
+    return name in _CLUTTER or name in first_release.PARTIAL_FILES or is_partial(name)
 
 
 def open_folder(path: str | PathLike[str]) -> epath.Path:
@@ -162,5 +166,5 @@ def _fill(file: Path, pieces: Iterable[str]) -> None:
 
 
 def _entries(folder: epath.Path) -> list[epath.Path]:
-    """A folder made in the Cloud console is an empty object, which is listed as its own child."""
+    """Lists a folder. One made in the Cloud console lists itself too, and that is dropped."""
     return [entry for entry in folder.iterdir() if entry.name != folder.name or entry.exists()]

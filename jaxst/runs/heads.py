@@ -11,20 +11,24 @@ from jaxst.data.tables import label_key, label_keys
 from jaxst.data.templates import Form, Template, describe
 from jaxst.data.tokenizing import Wording
 from jaxst.errors import JaxstError, suggest
-from jaxst.methods.teacher import ENTAILMENT_MODEL
 from jaxst.models import Pretrained, with_new_head
-from jaxst.runs.saved_model import Spec, read_spec
+from jaxst.models.nli import CONTRADICTION, ENTAILMENT_MODEL, NOT_ENTAILMENT, nli_indices
+from jaxst.runs.saved_model import Spec
 from jaxst.training.model import Entailment
 
 SENTENCE_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 _MAX_LENGTH = 128
 _HYPOTHESIS_TOKENS = 32
-_ENTAILED = ("entailment", "entailed", "entails", "entail")
-_CONTRADICTED = ("contradiction", "contradictory", "contradicts")
-_NOT_ENTAILED = ("not_entailment", "non_entailment")
 
 
-class Start(NamedTuple):
+class Base(NamedTuple):
+    """A model as it was loaded, with its `jaxst.json` if jaxst saved it."""
+
+    pretrained: Pretrained
+    saved: Spec | None
+
+
+class StartingModel(NamedTuple):
     """The model that a run starts from. `new_head` says that its last layer is random."""
 
     pretrained: Pretrained
@@ -41,36 +45,39 @@ def are_words(descriptions: Sequence[str]) -> bool:
 
 
 def fit_to_task(
-    pretrained: Pretrained,
+    base: Base,
     config: Config,
     is_pair: bool,
     seen: set[int],
     key: jax.Array,
     has_teacher: bool = False,
-) -> Start:
-    """`config.classes` are settled by now, and `seen` numbers those that have labeled rows.
+) -> StartingModel:
+    """Chooses the head for the classes in `config`.
 
-    `has_teacher` says that a new head can be made from the classes' descriptions.
+    Args:
+      seen: the indices of the classes that have labeled rows.
+      key: initialises a new head.
+      has_teacher: whether a new head can be made from the classes' descriptions.
     """
-    classes = tuple(config.classes or ())
-    saved = read_spec(pretrained.folder)
+    classes, (pretrained, saved) = tuple(config.classes or ()), base
+    # The wording that a model was saved with applies only to the same task.
     if saved and (label_keys(saved.classes), saved.is_pair) != (label_keys(classes), is_pair):
         saved = None
     wording = _wording(pretrained, config, saved)
     own_head = label_keys(pretrained.labels or ()) == label_keys(classes)
 
-    if _uses_entailment(pretrained, config, is_pair, bool(seen) or has_teacher, own_head, saved):
-        return Start(
-            pretrained, _entailment_spec(pretrained, config, is_pair, wording, saved), False
+    if _uses_entailment(base, config, is_pair, bool(seen) or has_teacher, own_head, saved):
+        return StartingModel(
+            pretrained, _entailment_spec(base, config, is_pair, wording, saved), False
         )
     spec = Spec(classes, is_pair, wording)
     if own_head:
         if saved and saved.judges_suppositions:
-            spec = spec.reading(saved.wording.template)
-        return Start(_in_order(pretrained, classes), spec, False)
+            spec = spec.with_template(saved.wording.template)
+        return StartingModel(_in_order(pretrained, classes), spec, False)
     if has_teacher:
         _require_words(classes, describe(config.classes or {}))
-        return Start(with_new_head(pretrained, classes, key), spec, True)
+        return StartingModel(with_new_head(pretrained, classes, key), spec, True)
     if not seen:
         raise JaxstError(
             "Without labels, the teacher must be an entailment model, and head is 'linear'. "
@@ -81,7 +88,7 @@ def fit_to_task(
             f"The class {missing[0]!r} has no labeled rows. Label some, remove it from --classes, "
             f"or start from an entailment model, such as --model {ENTAILMENT_MODEL}."
         )
-    return Start(with_new_head(pretrained, classes, key), spec, True)
+    return StartingModel(with_new_head(pretrained, classes, key), spec, True)
 
 
 def asks_entailment(config: Config) -> bool:
@@ -91,7 +98,7 @@ def asks_entailment(config: Config) -> bool:
 
 
 def _uses_entailment(
-    pretrained: Pretrained,
+    base: Base,
     config: Config,
     is_pair: bool,
     can_fit_head: bool,
@@ -104,7 +111,7 @@ def _uses_entailment(
         return False
     # Pairs have no default template, so with labels they get a linear head.
     has_template = not is_pair or bool(saved and saved.entailment)
-    return not can_fit_head or (has_template and _nli_indices(pretrained) is not None)
+    return not can_fit_head or (has_template and _nli_indices(base) is not None)
 
 
 def _wording(pretrained: Pretrained, config: Config, saved: Spec | None) -> Wording:
@@ -120,7 +127,7 @@ def _wording(pretrained: Pretrained, config: Config, saved: Spec | None) -> Word
 
 
 def _entailment_spec(
-    pretrained: Pretrained, config: Config, is_pair: bool, wording: Wording, saved: Spec | None
+    base: Base, config: Config, is_pair: bool, wording: Wording, saved: Spec | None
 ) -> Spec:
     given = config.classes or {}
     classes = tuple(given)
@@ -130,21 +137,20 @@ def _entailment_spec(
         if template == Template(form=template.form):
             usual = saved.wording.template
             template = dataclasses.replace(usual, form=template.form or usual.form)
-    template = template.completed(_usual_form(pretrained))
+    template = template.completed(_usual_form(base.saved))
     template.check(is_pair)
     descriptions = describe({name: given[name] or described.get(label_key(name)) for name in given})
     if template.names_label:
         _require_words(classes, descriptions)
     wording = dataclasses.replace(wording, template=template, descriptions=descriptions)
-    indices = _named_indices(pretrained, config) or _nli_indices(pretrained)
+    indices = _named_indices(base.pretrained, config) or _nli_indices(base)
     if indices is None:
-        raise _not_an_entailment_model(pretrained)
+        raise _not_an_entailment_model(base.pretrained)
     return Spec(classes, is_pair, wording, Entailment(*indices, _true_class(template, classes)))
 
 
-def _usual_form(pretrained: Pretrained) -> Form:
-    """The form that the model was saved with, whatever its task."""
-    saved = read_spec(pretrained.folder)
+def _usual_form(saved: Spec | None) -> Form:
+    """The form of template that the model was saved with. It applies to any later task too."""
     template = saved and saved.wording.template
     return (template and template.form) or "pair"
 
@@ -157,9 +163,10 @@ def _require_words(classes: Sequence[str], descriptions: Sequence[str]) -> None:
         )
 
 
-def teacher_spec(teacher: Pretrained, config: Config) -> Spec:
-    """How an entailment model that teaches another is read."""
-    if _nli_indices(teacher) is None:
+def teacher_spec(base: Base, config: Config) -> Spec:
+    """Says how the teacher's entailment model reads a text and a class's description."""
+    teacher = base.pretrained
+    if _nli_indices(base) is None:
         raise JaxstError(
             f"teacher.model is {teacher.name}, whose labels do not include entailment and "
             f"contradiction. Use one such as {ENTAILMENT_MODEL}, or null for no such teacher."
@@ -169,7 +176,7 @@ def teacher_spec(teacher: Pretrained, config: Config) -> Spec:
     room = min(length + _HYPOTHESIS_TOKENS, teacher.architecture.max_length)
     wording = Wording(room, config.data.truncation or "head")
     usual = dataclasses.replace(config, template=Template(), nli_labels=None)
-    return _entailment_spec(teacher, usual, False, wording, None)
+    return _entailment_spec(base, usual, False, wording, None)
 
 
 def _true_class(template: Template, classes: Sequence[str]) -> int | None:
@@ -197,22 +204,12 @@ def _named_indices(pretrained: Pretrained, config: Config) -> tuple[int, int] | 
     return entailment, contradiction
 
 
-def _nli_indices(pretrained: Pretrained) -> tuple[int, int] | None:
-    """Where entailment and contradiction are among the head's outputs, if anything says so."""
-    saved = read_spec(pretrained.folder)
+def _nli_indices(base: Base) -> tuple[int, int] | None:
+    """The head's outputs for entailment and contradiction, by `jaxst.json` or by their names."""
+    pretrained, saved = base
     if saved and saved.entailment:
         return saved.entailment.entailment, saved.entailment.contradiction
-    return truth_values(pretrained.labels or (), (*_CONTRADICTED, *_NOT_ENTAILED))
-
-
-def truth_values(
-    labels: Sequence[str], false_names: Sequence[str] = _CONTRADICTED
-) -> tuple[int, int] | None:
-    """Where entailment and contradiction are among `labels`, going by their names."""
-    names = [name.lower().replace("-", "_").replace(" ", "_") for name in labels]
-    true = [names.index(name) for name in _ENTAILED if name in names]
-    false = [names.index(name) for name in false_names if name in names]
-    return (true[0], false[0]) if true and false else None
+    return nli_indices(pretrained.labels or (), (*CONTRADICTION, *NOT_ENTAILMENT))
 
 
 def _not_an_entailment_model(pretrained: Pretrained) -> JaxstError:
@@ -227,6 +224,7 @@ def _not_an_entailment_model(pretrained: Pretrained) -> JaxstError:
 
 
 def _in_order(pretrained: Pretrained, classes: tuple[str, ...]) -> Pretrained:
+    """Reorders the head's outputs to match `classes`."""
     own = _key_list(pretrained.labels or ())
     order = [own.index(key) for key in _key_list(classes)]
     head = {name: value[..., order] for name, value in pretrained.params["head"].items()}

@@ -1,18 +1,15 @@
-"""A run's rows and classes, read and checked against each other before any model loads."""
+"""Reads a run's rows, and gives each its role: labeled, pool or test."""
 
 import dataclasses
+import functools
 import os
-import re
-from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import Any
-
-import numpy as np
 
 from jaxst.config import DataConfig
 from jaxst.data import paraphrases, tables
 from jaxst.data.tables import Rows
-from jaxst.errors import JaxstError, suggest
+from jaxst.errors import JaxstError
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,6 +25,10 @@ class Inputs:
     def parts(self) -> dict[str, Rows]:
         parts = {"labeled": self.labeled, "unlabeled": self.pool, "test": self.test}
         return {role: rows for role, rows in parts.items() if rows is not None}
+
+    @functools.cached_property
+    def digests(self) -> dict[str, str]:
+        return {role: rows.digest() for role, rows in self.parts.items()}
 
     @property
     def is_pair(self) -> bool:
@@ -88,85 +89,13 @@ def read_inputs(unlabeled: Any, labeled: Any, test: Any, options: DataConfig) ->
 
 
 def only_labeled(rows: Rows, notes: list[str]) -> Rows:
-    """The rows that can be scored."""
+    """Keeps the rows that have a text and a label, and adds a note if it drops any."""
     labeled = rows.without_blanks().labeled()
     if not len(labeled):
         raise JaxstError(f"{rows.name} has no labels to score against. Set --label-column.")
     if len(labeled) < len(rows):
         notes.append(f"{rows.name}: {len(rows) - len(labeled)} incomplete rows are not scored.")
     return labeled
-
-
-def choose_classes(
-    given: dict[str, str | None] | None, labeled: Rows | None, fallback: Sequence[str]
-) -> dict[str, str | None]:
-    """{name: description}: the user's, or the labeled rows' in natural order, or `fallback`."""
-    names = set(labeled.label_counts()) if labeled is not None else set()
-    if given is not None:
-        classes = given
-    elif not names or tables.label_keys(names) == tables.label_keys(fallback):
-        classes = dict.fromkeys(fallback)
-    else:
-        classes = dict.fromkeys(sorted(names, key=_natural_order))
-    if not classes:
-        raise JaxstError("There are no classes. Give labeled rows (--labeled), or --classes a,b,c.")
-    if len(classes) == 1:
-        raise JaxstError(
-            f"There is only one class, {next(iter(classes))!r}, and a classifier needs two. "
-            "Add labeled rows of another class, or list the classes with --classes."
-        )
-    if len(classes) > tables.MAX_CLASSES:
-        raise JaxstError(
-            f"There are {len(classes)} classes, over the limit of {tables.MAX_CLASSES}. "
-            "Check that the labels are classes, not ids or texts."
-        )
-    if len(tables.label_keys(list(classes))) < len(classes):
-        raise JaxstError("Two classes differ only in case, spaces or number format. Rename one.")
-    return classes
-
-
-def class_shares(
-    prior: str | Mapping[str, float] | None, classes: Sequence[str]
-) -> tuple[float, ...] | None:
-    """The user's prior in the order of `classes`, adding up to 1."""
-    if prior is None:
-        return None
-    given = dict.fromkeys(classes, 1.0) if isinstance(prior, str) else prior
-    shares = {tables.label_key(name): share for name, share in given.items()}
-    for name in given:
-        if tables.label_key(name) not in tables.label_keys(classes):
-            raise JaxstError(f"--class-prior names {name!r}, not a class. {suggest(name, classes)}")
-    for name in classes:
-        if tables.label_key(name) not in shares:
-            raise JaxstError(f"--class-prior has no share for {name!r}. Give every class one.")
-    scaled = np.array([shares[tables.label_key(name)] for name in classes]) / max(shares.values())
-    return tuple((scaled / scaled.sum()).tolist())
-
-
-def label_indices(rows: Rows, classes: Sequence[str]) -> np.ndarray:
-    """Each row's class number, however its label is spelt."""
-    numbers = {tables.label_key(name): number for number, name in enumerate(classes)}
-    labels = [label or "" for label in rows.labels()]
-    known = {label: numbers.get(tables.label_key(label)) for label in dict.fromkeys(labels)}
-    for label, number in known.items():
-        if number is None and label.isdecimal() and not any(map(str.isdecimal, classes)):
-            raise JaxstError(
-                f"{rows.name} has numbers as labels, but the classes are named {classes[0]!r} and "
-                "so on. Write the names in the file, or train with the numbers as classes: "
-                "--classes '0=bad,1=good', and for one statement --template.true_class 1."
-            )
-        if number is None:
-            raise JaxstError(
-                f"{rows.name} has the label {label!r}, which is not one of the classes trained on. "
-                f"{suggest(label, classes)} Correct or remove those rows, or train with that class."
-            )
-    return np.array([known[label] for label in labels], np.int32)
-
-
-def _natural_order(name: str) -> list[tuple[int, str]]:
-    """So that 2 comes before 10."""
-    pieces = re.findall(r"[0-9]{1,18}|[^0-9]+", name.casefold())
-    return [(int(piece), "") if piece[0] in "0123456789" else (2**63, piece) for piece in pieces]
 
 
 def _same_source(a: Any, b: Any) -> bool:

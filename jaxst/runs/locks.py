@@ -1,4 +1,4 @@
-"""Getting into a folder, and keeping a second live run out of it, but not the run after a crash."""
+"""Access to buckets, and a folder lock that keeps out a second run but does not survive a crash."""
 
 import contextlib
 import logging
@@ -17,12 +17,12 @@ LOCK_FILE = ".lock"
 LEASE_SECONDS = 60
 
 
-def is_remote(path: Any) -> bool:
+def is_remote(path: object) -> bool:
     return "://" in str(path)
 
 
 def reach_bucket(url: str) -> epath.Path:
-    """The folder at `url`, once its bucket has answered."""
+    """Checks that the bucket answers, and returns the folder at `url`."""
     bucket, _, prefix = url.removeprefix("gs://").partition("/")
     if not url.startswith("gs://") or not bucket:
         raise JaxstError(f"jaxst cannot use {url}. Give a local folder or gs://BUCKET/FOLDER.")
@@ -36,8 +36,8 @@ def reach_bucket(url: str) -> epath.Path:
 
 
 @contextlib.contextmanager
-def locked(folder: epath.Path, name: str) -> Iterator[None]:
-    busy = f"Another run is using {name}. Wait for it to end, stop it, or use another --out."
+def locked(folder: epath.Path, busy: str) -> Iterator[None]:
+    """Holds the lock of `folder`, or raises with the message `busy` if another process has it."""
     if is_remote(folder):
         with _leased(folder / LOCK_FILE, busy):
             yield
@@ -52,7 +52,7 @@ def locked(folder: epath.Path, name: str) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _leased(file: epath.Path, busy: str) -> Iterator[None]:
-    """Buckets have no locks, so a live run keeps rewriting a file, and a stale one is free."""
+    """Buckets have no locks. A live run keeps rewriting `file`, so an old file means no run."""
     with explaining_refusal(str(file.parent)):
         is_ours = _take_lease(str(file))
     if not is_ours:

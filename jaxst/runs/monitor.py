@@ -5,7 +5,7 @@ import json
 import sys
 import tempfile
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from etils import epath
 from tqdm import tqdm
@@ -16,6 +16,9 @@ from jaxst.runs.folder import copy_tree
 from jaxst.runs.locks import explaining_refusal, is_remote
 from jaxst.training.passes import Measures
 
+if TYPE_CHECKING:
+    from tensorboardX import SummaryWriter
+
 Event = dict[str, Any]
 Callback = Callable[[Event], Any]
 
@@ -23,7 +26,7 @@ _SHOWN = ("steps", "chosen", "weight", "mu", "passed", "loss")
 
 
 def progress_bar(items: Any, label: str, shown: bool = True, unit: str = "batch") -> Any:
-    """A bar with the time left. In a log file it prints seldom, and a quick task prints nothing."""
+    """Shows the time left. Into a file it prints every 15 seconds, and not for a quick task."""
     live = sys.stderr.isatty() or "ipykernel" in sys.modules
     return tqdm(
         items,
@@ -48,7 +51,7 @@ def require_tensorboard() -> Any:
 
 
 class Monitor:
-    """An observer of the loop. Only the first host's has a folder, a callback or a voice."""
+    """The engine's `Observer`. On hosts other than the first, it is silent and writes nothing."""
 
     def __init__(
         self,
@@ -60,7 +63,7 @@ class Monitor:
         self._verbose, self._callback = verbose, callback
         self._log = folder / "log.jsonl" if folder else None
         self._board_folder = folder / "tensorboard" if folder and tensorboard else None
-        self._board: Any = None
+        self._board: SummaryWriter | None = None
         self._staged: tempfile.TemporaryDirectory[str] | None = None
         self._lines: list[str] = []
         self._unsent = False
@@ -112,12 +115,12 @@ class Monitor:
             self._callback(event)
 
     def flush(self) -> None:
-        """An object in a bucket cannot grow, so the logs are rewritten whole, and seldom."""
+        """Uploads the logs to a bucket. Its files cannot be appended to, so they are rewritten."""
         if self._log is not None and self._unsent:
             with explaining_refusal(str(self._log)):
                 self._log.write_text("".join(self._lines))
             self._unsent = False
-        if self._board_folder and self._staged:
+        if self._board and self._board_folder and self._staged:
             self._board.flush()
             with explaining_refusal(str(self._board_folder)):
                 copy_tree(epath.Path(self._staged.name), self._board_folder)

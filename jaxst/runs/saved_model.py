@@ -1,16 +1,17 @@
 """A classifier on disk: a Hugging Face folder, and `jaxst.json`, which says how to read it."""
 
 import dataclasses
-import json
 from pathlib import Path
+from typing import NamedTuple
 
 import pydantic
 
+from jaxst.common import versioned
 from jaxst.data.tables import Roles
 from jaxst.data.templates import Template
 from jaxst.data.tokenizing import Wording
 from jaxst.errors import JaxstError
-from jaxst.models import Pretrained, save_pretrained
+from jaxst.models import Pretrained, load_pretrained, save_pretrained
 from jaxst.training.model import Entailment
 
 FORMAT = 1
@@ -19,10 +20,12 @@ SPEC_FILE = "jaxst.json"
 
 @dataclasses.dataclass(frozen=True)
 class Spec:
-    """What turns a transformer into a classifier: how rows go in and how logits come out.
+    """The contents of `jaxst.json`: how rows become tokens, and how logits become classes.
 
-    `columns` are the names, if any, by which the user chose the texts and the labels.
-    `is_pretraining` marks a teacher of suppositions, which has no task of its own yet.
+    Attributes:
+      entailment: how to read an NLI head, or None if the head's outputs are the classes.
+      columns: the column names, if any, by which the user chose the texts and the labels.
+      is_pretraining: marks a model pretrained on suppositions, which has no task of its own yet.
     """
 
     classes: tuple[str, ...]
@@ -37,35 +40,42 @@ class Spec:
         """Whether the classes are the NLI head's own, for pairs that go in as one string."""
         return self.wording.template is not None and self.entailment is None
 
-    def reading(self, template: Template | None) -> "Spec":
+    @property
+    def has_task(self) -> bool:
+        return not self.is_pretraining
+
+    def with_template(self, template: Template | None) -> "Spec":
         wording = dataclasses.replace(self.wording, template=template)
         return dataclasses.replace(self, wording=wording)
 
 
 def read_spec(folder: Path) -> Spec | None:
-    """None for a model that jaxst did not save."""
-    file = folder / SPEC_FILE
-    if not file.exists():
-        return None
+    """Returns None for a model that jaxst did not save."""
+    stored = versioned.read(folder / SPEC_FILE, FORMAT)
     try:
-        stored = json.loads(file.read_bytes())
-        newer = stored.pop("format") > FORMAT
-        spec = None if newer else pydantic.TypeAdapter(Spec).validate_python(stored)
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
-        raise JaxstError(f"{file} is damaged. Restore it from a copy, or train again.") from error
-    if newer:
-        raise JaxstError(f"A newer jaxst saved {folder}. Upgrade jaxst to load it.")
-    return spec
+        return pydantic.TypeAdapter(Spec | None).validate_python(stored)
+    except ValueError as error:
+        raise versioned.damaged(folder / SPEC_FILE) from error
 
 
-def earlier_task(folder: Path) -> Spec | None:
-    """The task that jaxst trained this model for, if any."""
-    saved = read_spec(folder)
-    return None if saved is None or saved.is_pretraining else saved
+class SavedModel(NamedTuple):
+    """Everything in a model folder. `card` is the text of its README.md."""
+
+    pretrained: Pretrained
+    spec: Spec
+    card: str
+
+    def write(self, folder: Path) -> None:
+        save_pretrained(self.pretrained, folder, max_length=self.spec.wording.max_length)
+        spec = pydantic.TypeAdapter(Spec).dump_python(self.spec, mode="json")
+        (folder / SPEC_FILE).write_text(versioned.dumps(spec, FORMAT), encoding="utf-8")
+        (folder / "README.md").write_text(self.card, encoding="utf-8")
 
 
-def write_model(folder: Path, pretrained: Pretrained, spec: Spec, card: str) -> None:
-    save_pretrained(pretrained, folder, max_length=spec.wording.max_length)
-    stored = {"format": FORMAT, **pydantic.TypeAdapter(Spec).dump_python(spec, mode="json")}
-    (folder / SPEC_FILE).write_text(json.dumps(stored, indent=2) + "\n", encoding="utf-8")
-    (folder / "README.md").write_text(card, encoding="utf-8")
+def read_model(folder: Path) -> SavedModel:
+    spec = read_spec(folder)
+    if spec is None:
+        raise JaxstError(f"{folder} has no {SPEC_FILE}. Give the --out folder of a jaxst run.")
+    card = folder / "README.md"
+    text = card.read_text(encoding="utf-8", errors="replace") if card.exists() else ""
+    return SavedModel(load_pretrained(folder.absolute()), spec, text)

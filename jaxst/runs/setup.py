@@ -1,26 +1,26 @@
-"""From settings and rows to a job for the loop. Nothing here writes or trains."""
+"""Turns a checked task into a job for the engine. Nothing here writes files or trains."""
 
 import dataclasses
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import jax
 import numpy as np
+from jax.sharding import Mesh
 
 from jaxst.config import Config
 from jaxst.data import paraphrases
 from jaxst.data.batches import Source
 from jaxst.data.tables import Roles, Rows
-from jaxst.data.templates import describe
-from jaxst.data.tokenizing import Corpus, tokenize
+from jaxst.data.templates import Text, describe
+from jaxst.data.tokenizing import Corpus, tokenize, tokenize_each
+from jaxst.engine.job import Job, derive_key
 from jaxst.errors import JaxstError
-from jaxst.methods import Method, Suppositions
-from jaxst.methods.job import Job, derive_key
-from jaxst.models import Pretrained
-from jaxst.runs import heads, pretraining
-from jaxst.runs.inputs import Inputs, choose_classes, class_shares, label_indices
-from jaxst.runs.saved_model import Spec, earlier_task
+from jaxst.methods.protocols import Augmenter, Reviewer, implements
+from jaxst.models import Pretrained, load_pretrained
+from jaxst.runs import heads
+from jaxst.runs.saved_model import Spec, read_spec
+from jaxst.runs.task import CheckedTask
 from jaxst.runs.teaching import make_teacher
 from jaxst.training.mesh import make_mesh, shard_state
 from jaxst.training.model import Model
@@ -29,9 +29,13 @@ from jaxst.training.optimizer import split_frozen
 
 @dataclasses.dataclass(frozen=True)
 class Setup:
-    """A run that is ready to start. `config` has every open setting filled in.
+    """A run that is ready to start.
 
-    `sample` numbers those of the user's `pool_size` unlabeled rows that the job works with.
+    Attributes:
+      config: the resolved settings, in which every default that depends on the task is filled in.
+      pretrained, spec: the starting model with the task's head, and how it reads rows.
+      sample: which of the user's `pool_size` unlabeled rows the job works with.
+      continues: whether the starting model is the result of an earlier run.
     """
 
     config: Config
@@ -41,6 +45,7 @@ class Setup:
     test: Source | None
     sample: np.ndarray
     pool_size: int
+    continues: bool
 
     @property
     def corpora(self) -> dict[str, Corpus]:
@@ -48,34 +53,10 @@ class Setup:
         corpora = {"labeled": labeled, "unlabeled": self.job.pool, "test": test}
         return {role: corpus for role, corpus in corpora.items() if corpus}
 
-    @property
-    def continues(self) -> bool:
-        """Whether the starting model is an earlier run's."""
-        return earlier_task(self.pretrained.folder) is not None
-
-    @property
-    def notes(self) -> list[str]:
-        """What the user should know about how the rows were prepared."""
-        notes = [
-            f"{corpus.truncated} {role} rows ({corpus.truncated / len(corpus):.1%}) are "
-            f"truncated to {self.config.data.max_length} tokens. See --max-length and --truncation."
-            for role, corpus in self.corpora.items()
-            if corpus.truncated
-        ]
-        if self.job.labeled and self.job.fold_count == 1 < self.job.method.defaults.folds:
-            notes.append(
-                "No labeled rows are held out, so nothing is calibrated or checked against them. "
-                "That needs two rows of a class, folds, and a model that jaxst did not train."
-            )
-        if self.job.pool and self.pool_size > len(self.sample):
-            notes.append(
-                f"Self-training works with a random {len(self.sample)} of the {self.pool_size} "
-                "unlabeled rows."
-            )
-        return notes
-
-    def model(self, devices: Sequence[Any], place: Any = shard_state) -> Model:
-        """The starting model on a mesh of `devices`."""
+    def model(
+        self, devices: Sequence[jax.Device], place: Callable[[Mesh, Any], Any] = shard_state
+    ) -> Model:
+        """Builds the starting model on a mesh of `devices`."""
         parameters = sum(leaf.size for leaf in jax.tree.leaves(self.pretrained.params))
         mesh = make_mesh(devices, self.config.compute.fsdp, parameters)
         params, frozen = place(mesh, split_frozen(self.pretrained.params, self.config.optimizer))
@@ -83,94 +64,33 @@ class Setup:
         return Model(params, frozen, transformer, self.spec.entailment, mesh)
 
 
-def settle_task(config: Config, method: Method, inputs: Inputs) -> Config:
-    """Checks that the rows suit the method, and fills in the classes and the model."""
-    if method.needs_labels and inputs.labeled is None:
-        raise JaxstError(
-            f"The method {config.method} needs labeled rows. Give some with --labeled, "
-            "or leave out --method: the default needs only --classes."
-        )
-    if method.uses_pool and inputs.pool is None:
-        raise JaxstError(
-            f"The method {config.method} needs unlabeled texts, and the pool is empty. Give some "
-            "with --unlabeled, or use --method supervised or zero-shot, which need none."
-        )
-    if isinstance(method, Suppositions):
-        config = pretraining.settled(config, inputs.is_pair)
-    usual = config.template.default_classes or _classes_of(config.model)
-    classes = choose_classes(config.classes, inputs.labeled, usual)
-    for rows in (inputs.labeled, inputs.test):
-        if rows is not None:
-            label_indices(rows, list(classes))
-    if config.class_prior and not method.uses_prior:
-        raise JaxstError(
-            f"The method {config.method} has no use for --class-prior. Remove it, or use "
-            "--method auto."
-        )
-    class_shares(config.class_prior, list(classes))
-    has_labels = method.uses_labels and inputs.labeled is not None
-    model = config.model or heads.default_model(config, has_labels or _has_teacher(method, inputs))
-    return dataclasses.replace(config, classes=classes, model=model)
+def prepare(task: CheckedTask, pretrained: Pretrained | None = None) -> Setup:
+    """Loads the model unless it is given, fits its head to the task, and tokenises every row."""
+    config, needs, inputs = task.config, task.needs, task.inputs
+    pretrained = pretrained or load_pretrained(str(config.model), config.revision)
+    base = heads.Base(pretrained, task.saved or read_spec(pretrained.folder))
+    start = _starting_model(task, base)
+    spec, linear_head = start.spec, not start.spec.entailment
 
+    def corpus(texts: Iterable[Text]) -> Corpus:
+        return tokenize(texts, pretrained.tokenizer, spec.wording)
 
-def _has_teacher(method: Method, inputs: Inputs) -> bool:
-    """Pairs are not like or unlike a description, so only a template can teach them."""
-    return method.uses_descriptions and inputs.labeled is None and not inputs.is_pair
-
-
-def _classes_of(model: str | None) -> tuple[str, ...]:
-    """The classes of an earlier run's model."""
-    saved = earlier_task(Path(model).expanduser()) if model else None
-    return saved.classes if saved else ()
-
-
-def prepare(config: Config, method: Method, inputs: Inputs, pretrained: Pretrained) -> Setup:
-    """Gives the model its head, and tokenises every row once."""
-    classes = list(config.classes or ())
-    labeled = inputs.labeled if method.uses_labels else None
-    pool, sample = _sampled(inputs.pool if method.uses_pool else None, method, config.seed)
-    seen = set() if labeled is None else set(np.unique(label_indices(labeled, classes)).tolist())
-    is_pair = inputs.is_pair if inputs.parts else config.template.completed().takes_pairs
-    has_teacher = _has_teacher(method, inputs)
-    key = derive_key(config.seed, "head")
-    start = heads.fit_to_task(pretrained, config, is_pair, seen, key, has_teacher)
-    if isinstance(method, Suppositions):
-        start = start._replace(spec=pretraining.as_teacher(start.spec))
-
-    def corpus(texts: Any) -> Corpus:
-        return tokenize(texts, pretrained.tokenizer, start.spec.wording)
-
-    def source(rows: Any) -> Source | None:
-        return (
-            None if rows is None else Source(corpus(rows.each_text()), label_indices(rows, classes))
-        )
-
-    known: Source | None
-    if isinstance(method, Suppositions) and method.negated and labeled:
-        known = pretraining.both_forms(labeled, classes, pretrained.tokenizer, start.spec.wording)
-    else:
-        known = source(labeled)
-    config = _resolved(config, method, start, len(known.corpus) if known else 0)
-    augmented = None
-    if pool is not None:
-        texts = method.augment(pool.each_text(), derive_key(config.seed, "augment"))
-        augmented = None if texts is None else corpus(paraphrases.preferred(pool, texts))
-        if augmented is not None and len(augmented) != len(pool):
-            raise JaxstError(
-                f"{type(method).__name__}.augment gave {len(augmented)} texts. "
-                f"It must give one for each of the {len(pool)} pool rows."
-            )
-    descriptions, linear_head = describe(config.classes or {}), not start.spec.entailment
-    described = method.uses_descriptions and linear_head and not is_pair
+    labeled = _labeled_rows(task, start) if needs.uses_labels else None
+    test = inputs.test and Source(corpus(inputs.test.each_text()), task.labels["test"])
+    pool, sample = _sampled_pool(task)
+    continues = bool(base.saved and base.saved.has_task)
+    config = _resolved(task, start, len(labeled.corpus) if labeled else 0, continues)
+    descriptions = describe(config.classes or {})
+    described = needs.uses_descriptions and linear_head and not spec.is_pair
     teacher = None
-    if has_teacher and start.new_head and pool is not None:
+    if task.has_teacher and start.new_head and pool:
         teacher = make_teacher(config, pretrained, pool)
     job = Job(
-        method=method,
-        classes=len(classes),
-        labeled=known,
-        pool=None if pool is None else corpus(pool.each_text()),
-        augmented=augmented,
+        method=task.method,
+        classes=len(spec.classes),
+        labeled=labeled,
+        pool=corpus(pool.each_text()) if pool else None,
+        augmented=_augmented(task, pool, corpus) if pool else None,
         probe=start.new_head and config.finetune.head_init == "probe",
         seed=config.seed,
         finetune=config.finetune,
@@ -179,27 +99,87 @@ def prepare(config: Config, method: Method, inputs: Inputs, pretrained: Pretrain
         checkpoint=config.checkpoint,
         descriptions=corpus(descriptions) if described and heads.are_words(descriptions) else None,
         teacher=teacher,
-        prior=class_shares(config.class_prior, classes),
+        prior=task.prior,
         linear_head=linear_head,
         sentence_encoder=linear_head and pretrained.architecture.pooling == "mean",
     )
-    spec = _with_named_columns(start.spec, config)
-    size = 0 if pool is None else len(inputs.pool or ())
-    return Setup(config, start.pretrained, spec, job, source(inputs.test), sample, size)
+    spec, size = _with_named_columns(spec, config), len(inputs.pool or ()) if pool else 0
+    return Setup(config, start.pretrained, spec, job, test or None, sample, size, continues)
 
 
-def _sampled(pool: Rows | None, method: Method, seed: int) -> tuple[Rows | None, np.ndarray]:
-    """The pool rows that the method works with, and their numbers."""
-    size, limit = 0 if pool is None else len(pool), method.pool_limit()
-    if pool is None or limit is None or size <= limit:
-        return pool, np.arange(size)
-    entropy = np.asarray(jax.random.key_data(derive_key(seed, "pool")))
-    sample = np.sort(np.random.default_rng(entropy).choice(size, limit, replace=False))
+def setup_notes(task: CheckedTask, setup: Setup) -> list[str]:
+    """What the user should know about how the rows were prepared."""
+    notes = [
+        f"{corpus.truncated} {role} rows ({corpus.truncated / len(corpus):.1%}) are "
+        f"truncated to {setup.config.data.max_length} tokens. See --max-length and --truncation."
+        for role, corpus in setup.corpora.items()
+        if corpus.truncated
+    ]
+    if setup.job.labeled and setup.job.fold_count == 1 < task.needs.defaults.folds:
+        notes.append(
+            "No labeled rows are held out, so nothing is calibrated or checked against them. "
+            "That needs two rows of a class, folds, and a model that jaxst did not train."
+        )
+    if setup.pool_size > len(setup.sample):
+        notes.append(
+            f"Self-training works with a random {len(setup.sample)} of the {setup.pool_size} "
+            "unlabeled rows."
+        )
+    return notes
+
+
+def _starting_model(task: CheckedTask, base: heads.Base) -> heads.StartingModel:
+    config, inputs = task.config, task.inputs
+    labels = task.labels.get("labeled") if task.needs.uses_labels else None
+    seen = set() if labels is None else set(labels.tolist())
+    is_pair = inputs.is_pair if inputs.parts else config.template.completed().takes_pairs
+    key = derive_key(config.seed, "head")
+    start = heads.fit_to_task(base, config, is_pair, seen, key, task.has_teacher)
+    if not task.rewordings:
+        return start
+    spec = start.spec.with_template(task.rewordings[0].template)
+    return start._replace(spec=dataclasses.replace(spec, is_pretraining=True))
+
+
+def _labeled_rows(task: CheckedTask, start: heads.StartingModel) -> Source | None:
+    """Tokenises each labeled row once, or once for each of the method's rewordings."""
+    if (rows := task.inputs.labeled) is None:
+        return None
+    labels, tokenizer = task.labels["labeled"], start.pretrained.tokenizer
+    if not task.rewordings:
+        return Source(tokenize(rows.each_text(), tokenizer, start.spec.wording), labels)
+    wordings = [start.spec.with_template(way.template).wording for way in task.rewordings]
+    corpus = tokenize_each(((text, w) for text in rows.each_text() for w in wordings), tokenizer)
+    return Source(corpus, np.stack([way.classes[labels] for way in task.rewordings], 1).ravel())
+
+
+def _sampled_pool(task: CheckedTask) -> tuple[Rows | None, np.ndarray]:
+    """Returns the pool rows that the method works with, and their indices in the whole pool."""
+    pool = task.inputs.pool if task.needs.uses_pool else None
+    limit = task.method.pool_limit() if implements(task.method, Reviewer) else None
+    if pool is None or limit is None or len(pool) <= limit:
+        return pool, np.arange(len(pool or ()))
+    entropy = np.asarray(jax.random.key_data(derive_key(task.config.seed, "pool")))
+    sample = np.sort(np.random.default_rng(entropy).choice(len(pool), limit, replace=False))
     return pool.take(sample), sample
 
 
+def _augmented(
+    task: CheckedTask, pool: Rows, corpus: Callable[[Iterable[Text]], Corpus]
+) -> Corpus | None:
+    method, key = task.method, derive_key(task.config.seed, "augment")
+    texts = method.augment(pool.each_text(), key) if implements(method, Augmenter) else None
+    augmented = None if texts is None else corpus(paraphrases.preferred(pool, texts))
+    if augmented is not None and len(augmented) != len(pool):
+        raise JaxstError(
+            f"{type(method).__name__}.augment gave {len(augmented)} texts. "
+            f"It must give one for each of the {len(pool)} pool rows."
+        )
+    return augmented
+
+
 def _with_named_columns(spec: Spec, config: Config) -> Spec:
-    """Positions are not kept, since they would mean something else in another file."""
+    """Saves the columns that the user chose by name. A position would not fit another file."""
     text, pair, label = config.data.text_column, config.data.pair_column, config.data.label_column
     if any(name.isdigit() for name in (*text, pair or "")):
         text, pair = (), None
@@ -207,21 +187,23 @@ def _with_named_columns(spec: Spec, config: Config) -> Spec:
     return dataclasses.replace(spec, columns=Roles(text, pair, label))
 
 
-def _resolved(config: Config, method: Method, start: heads.Start, labeled: int) -> Config:
-    architecture, wording = start.pretrained.architecture, start.spec.wording
-    entailment = start.spec.entailment is not None
-    usual = method.defaults
-    if earlier_task(start.pretrained.folder) or start.spec.judges_suppositions:
-        usual = usual._replace(folds=1)  # It may have trained on the rows that a fold holds out.
-    has_nli_head = entailment or (start.spec.judges_suppositions and not start.new_head)
-    ready = not start.new_head or architecture.pooler_activation is None
+def _resolved(
+    task: CheckedTask, start: heads.StartingModel, labeled: int, continues: bool
+) -> Config:
+    """Fills in the settings whose defaults depend on the model and on the number of labels."""
+    config, defaults, spec = task.config, task.needs.defaults, start.spec
+    architecture, entailment = start.pretrained.architecture, spec.entailment is not None
+    if continues or spec.judges_suppositions:
+        defaults = defaults._replace(folds=1)  # The model may have trained on the held-out rows.
+    has_nli_head = entailment or (spec.judges_suppositions and not start.new_head)
+    new_cls_head = start.new_head and architecture.pooler_activation is not None
     return dataclasses.replace(
         config,
         revision=start.pretrained.revision,
         head="entailment" if entailment else "linear",
         data=dataclasses.replace(
-            config.data, max_length=wording.max_length, truncation=wording.truncation
+            config.data, max_length=spec.wording.max_length, truncation=spec.wording.truncation
         ),
-        finetune=config.finetune.for_task(labeled, ready, usual),
-        optimizer=config.optimizer.for_model(architecture, has_nli_head, usual.rate_factor),
+        finetune=config.finetune.for_task(labeled, new_cls_head, defaults),
+        optimizer=config.optimizer.for_model(architecture, has_nli_head, defaults.rate_factor),
     )

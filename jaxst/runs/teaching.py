@@ -1,4 +1,4 @@
-"""The teacher of a run without labels, bound to its checkpoint and the pool's texts."""
+"""Builds the teacher of a run without labels, from its entailment model and the pool's texts."""
 
 import dataclasses
 
@@ -8,10 +8,11 @@ import numpy as np
 from jaxst.config import Config
 from jaxst.data.tables import Rows
 from jaxst.data.tokenizing import tokenize_each
+from jaxst.engine.teacher import Teacher
 from jaxst.errors import JaxstError
-from jaxst.methods.teacher import Teacher
 from jaxst.models import Pretrained, load_pretrained
 from jaxst.runs import heads
+from jaxst.runs.saved_model import read_spec
 from jaxst.training import passes
 from jaxst.training.mesh import shard_state
 from jaxst.training.model import Model
@@ -27,7 +28,7 @@ def make_teacher(config: Config, student: Pretrained, pool: Rows) -> Teacher:
             )
         return Teacher(config.teacher, None, similar)
     pretrained = load_pretrained(config.teacher.model)
-    spec = heads.teacher_spec(pretrained, config)
+    spec = heads.teacher_spec(heads.Base(pretrained, read_spec(pretrained.folder)), config)
     wording = spec.wording
     by_class = [dataclasses.replace(wording, descriptions=(one,)) for one in wording.descriptions]
 

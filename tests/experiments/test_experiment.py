@@ -23,6 +23,7 @@ from jaxst.experiments.cells import task_cells
 from jaxst.experiments.design import read_design
 from jaxst.experiments.folder import ExperimentFolder
 from jaxst.experiments.task_data import read_task
+from jaxst.runs import pipeline
 from jaxst.runs.inputs import read_inputs
 from jaxst.training.step import train_step
 from tests import toy
@@ -100,7 +101,7 @@ def copy(first, tmp_path):
 
 @pytest.fixture
 def no_models(monkeypatch):
-    monkeypatch.setattr(api, "load_pretrained", lambda *_: pytest.fail("A model was loaded."))
+    monkeypatch.setattr(pipeline, "load_pretrained", lambda *_: pytest.fail("A model was loaded."))
 
 
 def test_workers_share_the_cells_and_later_seeds_reuse_the_compiled_step(first):
@@ -253,6 +254,15 @@ def test_an_interrupted_cell_goes_on_from_its_checkpoint(copy, first, design, mo
     assert (toy.weights(cell / "run") == toy.weights(unbroken)).all()
 
 
+def test_a_later_seed_takes_its_defaults_from_the_first(copy, first, design, change_defaults):
+    cell = copy / "out/cells/toy/twice/seed-1"
+    shutil.rmtree(cell)
+    change_defaults({"st.batch_size": 3, "optimizer.weight_decay": 0.5})
+    assert command(copy, design, "--keep-models")[0] == 0
+    original = first[0] / "out/cells/toy/twice/seed-1/run"
+    assert (toy.weights(cell / "run") == toy.weights(original)).all()
+
+
 def test_pool_labels_reach_only_the_method_that_asks(copy, design):
     common = {"method": "supervised", "finetune.steps": 0}
     methods = {"few": common, "bound": common | {"pool_labels": True}}
@@ -351,7 +361,7 @@ def test_a_folder_with_other_contents_is_refused_and_left_alone(copy, design):
     assert toy.snapshot(copy / "out") == before
 
     marker = copy / "out" / "experiment.json"
-    for text, message in [('{"format": 2}', "newer jaxst"), ("{", "damaged")]:
+    for text, message in [('{"format": 3}', "newer jaxst"), ("{", "damaged")]:
         marker.write_text(text)
         assert message in command(copy, design)[2]
     marker.unlink()

@@ -9,8 +9,8 @@ import pytest
 from jaxst import JaxstError, config
 from jaxst.data import paraphrases
 from jaxst.methods import Uda
-from jaxst.planning import prepare_only
 from jaxst.runs.inputs import read_inputs
+from jaxst.runs.pipeline import dry_run
 from tests import toy
 
 TEXTS = [f"the key{i}, of the" for i in range(300)]
@@ -97,7 +97,7 @@ def test_only_a_method_that_wants_copies_gets_the_paraphrases(task_files, tmp_pa
 
     def job(method):
         changes = {"unlabeled": pool, "data.paraphrase_column": "again", "method": method}
-        return prepare_only(config.parse(task_files["config"], changes)).job
+        return dry_run(task_files["config"], changes).job
 
     uda = job("uda")
     assert (uda.augmented.lengths - uda.pool.lengths).tolist() == [-1, 2]

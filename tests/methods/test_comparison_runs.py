@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 import jaxst
-from jaxst import JaxstError, config
+from jaxst import config
 from jaxst.methods import MeanTeacher
-from jaxst.runs import identity
+from jaxst.runs import settings
 from tests.resuming import assert_unbroken, interrupt
 
 
@@ -59,7 +59,8 @@ def test_a_method_trains_an_entailment_head_in_micro_batches(
 def test_the_result_of_mean_teacher_is_the_teacher(task, monkeypatch):
     def weights(**changes):
         return np.concatenate(
-            jax.tree.leaves(train(task, **changes).model._pretrained.params), axis=None
+            jax.tree.leaves(train(task, **changes).model._predictor.saved.pretrained.params),
+            axis=None,
         )
 
     settings = {"method": "mean-teacher", "mean_teacher": {"steps": 1}}
@@ -74,11 +75,8 @@ def test_a_section_belongs_to_the_method_with_a_dash_in_its_name():
     method = MeanTeacher(decay=0.5)
     assert config.build_method(config.parse(config.method_settings(method))) == method
 
-    def check(name):
-        before = identity.deciding(config.parse({"method": name}))
-        changed = config.parse({"method": name, "mean-teacher.decay": 0.5})
-        identity.check_same_run({"data": {}, "asked": before, "resolved": before}, changed, {}, "x")
+    def deciding(name):
+        return settings.deciding(config.parse({"method": name, "mean-teacher.decay": 0.5}), method)
 
-    check("vat")
-    with pytest.raises(JaxstError, match=r"mean_teacher\.decay"):
-        check("mean-teacher")
+    assert "mean_teacher.decay" not in deciding("vat")
+    assert deciding("mean-teacher")["mean_teacher.decay"] == 0.5

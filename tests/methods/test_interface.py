@@ -11,11 +11,11 @@ import optax
 import pytest
 
 import jaxst
-from jaxst import JaxstError, config
+from jaxst import JaxstError
 from jaxst.data import packing
 from jaxst.data.batches import build_batch
 from jaxst.methods import Method, Plan, Survey, options
-from jaxst.planning import prepare_only
+from jaxst.runs.pipeline import dry_run
 
 
 @options
@@ -78,7 +78,7 @@ def test_a_method_gets_every_part_of_the_interface(task):
 
 @pytest.mark.parametrize("kind", ["sentence", "deberta-nli"])
 def test_the_model_in_pieces_is_the_whole_model(task_files, checkpoint, kind):
-    setup = prepare_only(config.parse(task_files["config"], {"model": checkpoint(kind, 2)}))
+    setup = dry_run(task_files["config"], {"model": checkpoint(kind, 2)})
     source = setup.job.labeled
     shape = packing.row_shape(source.corpus.lengths)
     layout = packing.pack(np.arange(21), source.corpus.lengths, shape)

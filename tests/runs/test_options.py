@@ -6,9 +6,9 @@ import optax
 import pytest
 
 import jaxst
-from jaxst import config
+from jaxst.engine.tracing import abstract_state, traced_steps
 from jaxst.methods import Plan
-from jaxst.planning import prepare_only, traced_steps
+from jaxst.runs.pipeline import dry_run
 from jaxst.training.optimizer import OptimizerConfig, split_frozen
 from jaxst.training.step import new_state
 from tests import toy
@@ -45,10 +45,7 @@ def test_a_checkpoint_after_every_round_can_be_left_out(finished, task, tmp_path
 
 
 def test_max_unlabeled_takes_the_first_rows(task_files):
-    setups = [
-        prepare_only(config.parse(task_files["config"], {"data.max_unlabeled": most}))
-        for most in (None, 30)
-    ]
+    setups = [dry_run(task_files["config"], {"data.max_unlabeled": most}) for most in (None, 30)]
     np.testing.assert_array_equal(setups[0].job.pool.lengths[:30], setups[1].job.pool.lengths)
 
 
@@ -75,7 +72,7 @@ def test_rounds_have_the_length_asked_for(task, method, options, steps):
 
 
 def test_batch_sizes_decide_the_rows_of_a_step(task_files):
-    job = prepare_only(config.parse(task_files["config"], {"compute.packing": False})).job
+    job = dry_run(task_files["config"], {"compute.packing": False}).job
     mesh = jax.make_mesh((1,), ("data",), devices=jax.devices()[:1])
     plan = Plan(np.ones(101, bool), np.zeros(101, np.int32), np.ones(101, np.float32))
     shapes = [
@@ -86,7 +83,7 @@ def test_batch_sizes_decide_the_rows_of_a_step(task_files):
 
 
 def test_long_and_short_texts_count_alike_in_packed_steps(task_files):
-    setup = prepare_only(config.parse(task_files["config"]))
+    setup = dry_run(task_files["config"])
     plan = Plan(np.ones(101, bool), np.zeros(101, np.int32), np.ones(101, np.float32))
     feed = setup.job.feed(1, plan, setup.model(jax.devices()[:1]).mesh)
     steps = [step["drawn"] for step in feed.batches(0, feed.steps_an_epoch)]
@@ -115,8 +112,9 @@ def test_accumulation_remat_and_pass_size_keep_the_result(finished, task):
 )
 def test_compute_options_reach_the_compiled_steps(task_files, change, step, mark):
     def program(compute):
-        settings = config.parse(task_files["config"], {"compute": compute, "method": "supervised"})
-        return str(traced_steps(prepare_only(settings), jax.devices()[:1])[step].jaxpr)
+        setup = dry_run(task_files["config"], {"compute": compute, "method": "supervised"})
+        model = setup.model(jax.devices()[:1], place=abstract_state)
+        return str(traced_steps(setup.job, model)[step].jaxpr)
 
     assert program(change).count(mark) > program({}).count(mark)
 
@@ -133,8 +131,10 @@ def test_bfloat16_computes_roughly_and_keeps_float32_weights(finished, task, tmp
 
 def test_frozen_parameters_stay_as_they_were(task, checkpoint):
     settings = {"method": "supervised", "model": checkpoint("sentence", 2)}
-    before = train(task, **settings, finetune={"steps": 0}).model._pretrained.params
-    after = train(task, **settings, optimizer={"freeze_layers": 1}).model._pretrained.params
+    before = train(task, **settings, finetune={"steps": 0}).model._predictor.saved.pretrained.params
+    after = train(
+        task, **settings, optimizer={"freeze_layers": 1}
+    ).model._predictor.saved.pretrained.params
     same = jax.tree.map(np.array_equal, before, after)
     unchanged = {name for name, leaves in same.items() if all(jax.tree.leaves(leaves))}
     assert unchanged == {"embeddings", "layer_0"}
@@ -149,7 +149,7 @@ def test_the_word_table_is_frozen_unless_asked():
 @pytest.mark.parametrize("change", [{"weight_decay": 0.5}, {"clip_norm": None}], ids=str)
 def test_decay_and_clipping_change_the_update(task_files, change):
     def second_update(optimizer):
-        setup = prepare_only(config.parse(task_files["config"], {"optimizer": optimizer}))
+        setup = dry_run(task_files["config"], {"optimizer": optimizer})
         params = {"kernel": np.ones((2, 2), "f")}
         model = setup.model(jax.devices()[:1]).replace(params=params)
         state = new_state(model, setup.config.optimizer, jax.random.key(0))

@@ -16,8 +16,7 @@ def copy(finished, tmp_path):
 
 def make_newer(file):
     stored = json.loads(file.read_text())
-    assert stored["format"] == 1
-    file.write_text(json.dumps(stored | {"format": 2}))
+    file.write_text(json.dumps(stored | {"format": stored["format"] + 1}))
 
 
 def test_a_newer_model_is_refused(copy):

@@ -9,7 +9,7 @@ import jaxst
 from jaxst import JaxstError, config
 from jaxst.data.templates import prompts
 from jaxst.models import load_pretrained
-from jaxst.planning import prepare_only
+from jaxst.runs.pipeline import dry_run
 from jaxst.runs.saved_model import read_spec
 from tests import tiny, toy
 
@@ -37,7 +37,7 @@ def pretrained(settings, tmp_path_factory):
 
 
 def examples(settings, changes):
-    setup = prepare_only(config.parse(settings, changes))
+    setup = dry_run(settings, changes)
     corpus, labels, _ = setup.job.labeled
     decode = setup.pretrained.tokenizer.decode
     texts = [decode(corpus.tokens(row)[0].tolist()) for row in range(len(corpus))]
@@ -113,13 +113,13 @@ def test_a_later_task_is_worded_as_one_string(pretrained, tmp_path, task, inputs
 def test_gnc_starts_from_it_as_from_any_teacher(pretrained, settings, task_files):
     later = {"method": "gnc", "model": str(pretrained[0] / "model")}
     later["unlabeled"] = task_files["unlabeled"]
-    setup = prepare_only(config.parse(later, {"template": "sst2"}))
+    setup = dry_run(later, {"template": "sst2"})
     assert (setup.spec.wording.template.form, setup.continues) == ("supposition", False)
     order = pretrained[1].model.classes
     expected = order.index("entailment"), order.index("contradiction"), 1
     assert dataclasses.astuple(setup.spec.entailment) == expected
     with pytest.raises(JaxstError, match="There are no classes"):
-        prepare_only(config.parse(later))
+        dry_run(later)
 
 
 def test_rows_that_it_may_have_seen_are_not_held_out(pretrained, settings, tmp_path):
@@ -128,14 +128,14 @@ def test_rows_that_it_may_have_seen_are_not_held_out(pretrained, settings, tmp_p
     pool = toy.write_csv(tmp_path / "pool.csv", [row[:2] for row in PAIRS], ["text_a", "text_b"])
     for start, continues in ((model, False), (str(tmp_path / "model"), True)):
         later = {"method": "auto", "model": start, "unlabeled": pool}
-        setup = prepare_only(config.parse(settings, later))
+        setup = dry_run(settings, later)
         assert (setup.job.fold_count, setup.continues) == (1, continues)
 
 
 def test_a_runs_config_and_its_model_take_later_changes_to_the_template(pretrained, tmp_path):
     def asked(*layers):
         run = jaxst.train(config.as_dict(config.parse(*layers, {"out": None})))
-        wording = run.model._spec.wording
+        wording = run.model._predictor.spec.wording
         return prompts("X", wording.template, wording.descriptions)[0].parts
 
     usual = {"method": "zero-shot", "template": "sst2"}
@@ -149,13 +149,13 @@ def test_a_runs_config_and_its_model_take_later_changes_to_the_template(pretrain
 def test_the_checkpoints_head_is_kept_for_rows_without_neutral(settings, tmp_path):
     rows = [row for row in PAIRS if row[2] != "neutral"]
     file = toy.write_csv(tmp_path / "two.csv", rows, ["premise", "hypothesis", "label"])
-    setup = prepare_only(config.parse(settings, {"labeled": file}))
+    setup = dry_run(settings, {"labeled": file})
     usual = load_pretrained(settings["model"]).params["head"]["kernel"]
     np.testing.assert_array_equal(setup.pretrained.params["head"]["kernel"], usual)
 
 
 def test_a_trained_nli_head_keeps_the_encoders_rate_and_sees_each_form_once(settings):
-    resolved = prepare_only(config.parse(settings, {"finetune.batch_size": 2})).config
+    resolved = dry_run(settings, {"finetune.batch_size": 2}).config
     assert resolved.optimizer.head_learning_rate == resolved.optimizer.learning_rate
     assert resolved.finetune.steps == len(PAIRS)
 

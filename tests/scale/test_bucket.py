@@ -13,6 +13,7 @@ import jaxst
 from jaxst import JaxstError
 from jaxst.runs import locks
 from jaxst.runs.folder import RunFolder, open_folder
+from jaxst.runs.identity import RunRecord
 from jaxst.runs.monitor import Monitor
 from tests import toy
 from tests.scale.bucket import serving
@@ -173,7 +174,8 @@ def test_a_run_that_fails_before_it_begins_keeps_the_log(bucket):
 
 
 def test_a_run_that_fails_with_no_checkpoint_frees_the_folder(bucket):
-    with pytest.raises(ZeroDivisionError), RunFolder(OUT).claimed({}, {}, lambda: None):
+    record = RunRecord({}, {}, {}, {}, None)
+    with pytest.raises(ZeroDivisionError), RunFolder(OUT).claimed(record, {}, lambda: None):
         _ = 1 / 0
     assert bucket.objects == {}
 

@@ -9,9 +9,9 @@ import pandas as pd
 import pytest
 
 import jaxst
-from jaxst import config
-from jaxst.methods import loop
-from jaxst.planning import prepare_only, traced_steps
+from jaxst.engine import loop
+from jaxst.engine.tracing import abstract_state, traced_steps
+from jaxst.runs.pipeline import dry_run
 from jaxst.training import mesh
 from tests import toy
 from tests.scale import worker
@@ -31,9 +31,9 @@ def assert_same_model(folder, run):
 
 
 def test_one_device_four_devices_and_two_hosts_agree(task_files, tmp_path, monkeypatch):
-    chosen, describe = [], loop.describe
+    chosen, describe = [], loop.plan_stats
     monkeypatch.setattr(
-        loop, "describe", lambda plan, n: chosen.append(plan.chosen.tolist()) or describe(plan, n)
+        loop, "plan_stats", lambda plan, n: chosen.append(plan.chosen.tolist()) or describe(plan, n)
     )
     one = jaxst.train(task_files["config"])
 
@@ -63,8 +63,8 @@ def test_state_is_split_only_as_far_as_it_needs(devices, parameters, fsdp):
 
 @pytest.fixture(scope="module")
 def steps(task_files):
-    settings = config.parse(task_files["config"], {"compute.dtype": "bfloat16"})
-    return traced_steps(prepare_only(settings), jax.devices()[:1])
+    setup = dry_run(task_files["config"], {"compute.dtype": "bfloat16"})
+    return traced_steps(setup.job, setup.model(jax.devices()[:1], place=abstract_state))
 
 
 @pytest.mark.parametrize("platform", ["tpu", "cuda"])
@@ -78,7 +78,7 @@ def test_the_steps_lower_for_accelerators(steps, name, platform):
 
 
 def test_gpus_get_cudnn_attention_and_larger_passes(task_files):
-    setup = prepare_only(config.parse(task_files["config"]))
+    setup = dry_run(task_files["config"])
     compute, architecture = setup.config.compute, setup.pretrained.architecture
     cpu, gpu = (
         SimpleNamespace(devices=np.array([SimpleNamespace(platform=platform)]), size=1)

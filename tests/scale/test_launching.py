@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from jaxst import JaxstError, config, tpu
+from jaxst import JaxstError, config
+from jaxst.cli import tpu_sizing as tpu
 
 ARGUMENTS = ["--classes", "a=two words,b=it's", "--out", "run"]
 EXPECTED = ["train", *ARGUMENTS, "--compute.distributed", "true"]
@@ -63,7 +64,7 @@ def test_the_compiler_is_cut_off_from_the_network(task_files, monkeypatch, allow
     monkeypatch.setattr(tpu, "_has_compiler", lambda: True)
     monkeypatch.setattr(tpu.shutil, "which", lambda name: name)
     monkeypatch.setattr(tpu.subprocess, "run", run)
-    assert tpu.plan(config.parse(task_files["config"]), "v4:2x2x4", allow_network).fits
+    assert tpu.plan(config.combined(task_files["config"]), "v4:2x2x4", allow_network).fits
     [(command, environment)] = calls
     assert (command[0] == "unshare") != allow_network
     assert (environment["TPU_ACCELERATOR_TYPE"], environment["TPU_SKIP_MDS_QUERY"]) == (
@@ -75,8 +76,8 @@ def test_the_compiler_is_cut_off_from_the_network(task_files, monkeypatch, allow
 def test_plan_refuses_without_a_compiler_or_without_isolation(monkeypatch):
     monkeypatch.setattr(tpu, "_has_compiler", lambda: False)
     with pytest.raises(JaxstError, match="needs its compiler"):
-        tpu.plan(config.parse(), "v5e:4x4")
+        tpu.plan(config.combined(), "v5e:4x4")
     monkeypatch.setattr(tpu, "_has_compiler", lambda: True)
     monkeypatch.setattr(tpu.shutil, "which", lambda name: None)
     with pytest.raises(JaxstError, match="--allow-network"):
-        tpu.plan(config.parse(), "v5e:4x4")
+        tpu.plan(config.combined(), "v5e:4x4")

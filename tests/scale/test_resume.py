@@ -10,10 +10,12 @@ import numpy as np
 import pytest
 
 import jaxst
-from jaxst import JaxstError, api, cli
-from jaxst.methods import loop
+from jaxst import JaxstError, cli
+from jaxst.engine import trainer
 from jaxst.models import load_pretrained
+from jaxst.runs import pipeline
 from jaxst.runs.monitor import Monitor
+from jaxst.runs.saved_model import SavedModel
 from tests import toy
 from tests.resuming import assert_unbroken, at_step, interrupt
 from tests.scale import worker
@@ -153,7 +155,7 @@ def test_a_hub_model_resumes_at_the_revision_that_it_began_with(
         asked.append(revision)
         return dataclasses.replace(load_pretrained(checkpoint("sentence")), revision="c0ffee")
 
-    monkeypatch.setattr(api, "load_pretrained", load)
+    monkeypatch.setattr(pipeline, "load_pretrained", load)
     settings = {"model": "owner/model", "revision": "v1"}
     interrupt(task_files["config"], tmp_path, 2, **settings)
     jaxst.train(task_files["config"], **settings, out=tmp_path)
@@ -174,7 +176,7 @@ def test_a_failed_first_write_of_the_model_frees_the_folder(task_files, tmp_path
 
     settings = {"method": "supervised", "finetune": {"steps": 0}, "out": tmp_path}
     with monkeypatch.context() as patched:
-        patched.setattr(jaxst.Classifier, "save", fill_the_disk)
+        patched.setattr(SavedModel, "write", fill_the_disk)
         with pytest.raises(JaxstError, match="free space"):
             jaxst.train(task_files["config"], **settings)
     jaxst.train(task_files["config"], **settings)
@@ -222,7 +224,7 @@ def test_a_damaged_checkpoint_is_named_and_left(task_files, interrupted):
 
 def test_running_out_of_memory_is_explained_and_frees_the_folder(task_files, tmp_path, monkeypatch):
     with monkeypatch.context() as patched:
-        patched.setattr(loop, "train_step", lambda *_: jax.numpy.ones((2**24, 2**24)))
+        patched.setattr(trainer, "train_step", lambda *_: jax.numpy.ones((2**24, 2**24)))
         with pytest.raises(JaxstError, match=r"Out of memory.*accumulation"):
             jaxst.train(task_files["config"], out=tmp_path)
     assert jaxst.train(task_files["config"], method="supervised", out=tmp_path).metrics["steps"]

@@ -57,7 +57,7 @@ def main(config, out, settings=(), devices=1, host=None, port=None, kill_at=None
         )
 
     import jaxst
-    from jaxst.methods import loop
+    from jaxst.engine import loop, trainer
     from jaxst.training import feeding
 
     seen = {"chosen": [], "rows_built": 0, "events": 0, "split_arrays": 0}
@@ -82,9 +82,9 @@ def main(config, out, settings=(), devices=1, host=None, port=None, kill_at=None
         if event["event"] == "step" and event["step"] == kill_at:
             die()
 
-    spy(loop, "describe", lambda plan, _: seen["chosen"].append(plan.chosen.tolist()))
+    spy(loop, "plan_stats", lambda plan, _: seen["chosen"].append(plan.chosen.tolist()))
     spy(feeding, "build_batch", count_rows)
-    spy(loop, "train_step", count_split)
+    spy(trainer, "train_step", count_split)
     if kill_save:
         threading.Thread(target=die_while_saving, args=(out, kill_save), daemon=True).start()
     run = jaxst.train(config, **dict(settings), out=out, callback=on_event)

@@ -64,9 +64,13 @@ def ownerless(entry):
     return entry.replace(uid=0, gid=0, uname="", gname="", deep=False)
 
 
-if __name__ == "__main__":
-    archive = Path(sys.argv[1]).absolute()
+def pack(write, archive):
+    archive = Path(archive).absolute()
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        write_all()
+        write()
         with tarfile.open(archive, "x:xz") as packed:
             packed.add(".", filter=ownerless)
+
+
+if __name__ == "__main__":
+    pack(write_all, sys.argv[1])

@@ -8,7 +8,6 @@ import dataclasses
 import enum
 import inspect
 import io
-import json
 import re
 
 import jax
@@ -18,7 +17,6 @@ import jaxst
 from jaxst import cli, config, kernels, methods
 from jaxst.common.options import setting_names
 from jaxst.experiments import design
-from jaxst.runs import identity
 from jaxst.training import checkpoints
 
 
@@ -63,7 +61,7 @@ def names():
 
 def help_of(*command):
     with contextlib.redirect_stdout(io.StringIO()) as shown, contextlib.suppress(SystemExit):
-        cli._parse([*command, "--help"])
+        cli._dispatch([*command, "--help"])
     return shown.getvalue()
 
 
@@ -75,9 +73,8 @@ def flags():
 
 
 def settings():
-    """With their defaults, which a stored run's command must still resolve to."""
-    for key, value in identity._defaults().items():
-        yield f"setting {key} = {json.dumps(value)}"
+    """By name only: a stored run keeps its own values, so a default may change."""
+    yield from (f"setting {key}" for key in setting_names(config.Config))
     for prefix, kind in (("", design._File), ("tasks.NAME.", design.TaskConfig)):
         yield from (f"experiment {prefix}{field.name}" for field in dataclasses.fields(kind))
     yield from (f"experiment methods.NAME.{key}" for key in design._OF_A_VARIANT)
@@ -89,7 +86,7 @@ def states():
         methods.Task(2, 4, 8),
         {"head": {"kernel": np.zeros((3, 2)), "bias": np.zeros(2)}},
     )
-    for name, kind in config.METHODS.items():
+    for name, kind in methods.METHODS.items():
         yield f"method {name}"
         for key in checkpoints._by_name(kind().init(task, params, jax.random.key(0))):
             yield f"method {name} stores {key}"

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 
 import jaxst
 from jaxst import cli
@@ -18,6 +19,7 @@ from jaxst.training import checkpoints
 from tests import toy
 from tests.stored.make import NLI, PROBES
 
+LATER_DEFAULTS = {"auto.k": 3, "gnc.alpha": 1.5, "optimizer.weight_decay": 0.5, "seed": 7}
 NEWEST = max(module.FORMAT for module in (experiments, runs, saved_model, checkpoints))
 
 
@@ -43,7 +45,8 @@ def test_a_pickled_estimator_predicts_as_it_did():
     np.testing.assert_allclose(estimator.predict_proba(PROBES), expected("estimator"), atol=1e-4)
 
 
-def test_a_finished_run_is_recognised_and_left_alone():
+def test_a_finished_run_is_recognised_and_left_alone(change_defaults):
+    change_defaults(LATER_DEFAULTS)
     before = toy.snapshot("finished")
     for config in ("config.yaml", "finished/config.yaml"):
         assert jaxst.train(config, out="finished").metrics["method"] == "auto"
@@ -56,7 +59,17 @@ def test_an_interrupted_run_ends_where_the_whole_one_did():
     np.testing.assert_allclose(run.model.predict_proba(PROBES), expected("finished"), atol=0.02)
 
 
-def test_an_experiments_cells_give_the_same_figures():
+def test_a_finished_run_still_refuses_other_settings():
+    with pytest.raises(jaxst.JaxstError, match="seed = 0, not 1"):
+        jaxst.train("config.yaml", out="finished", seed=1)
+    given = yaml.safe_load(Path("config.yaml").read_text()) | {"optimizer": {}}
+    with pytest.raises(jaxst.JaxstError, match=r"learning_rate = 0\.001, not None"):
+        jaxst.train(given, out="finished")
+
+
+def test_an_experiments_cells_give_the_same_figures(change_defaults):
+    change_defaults(LATER_DEFAULTS)
+
     def read(name):
         return list(csv.DictReader(Path("experiment", name).read_text().splitlines()))
 

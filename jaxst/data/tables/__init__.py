@@ -14,8 +14,6 @@ from jaxst.data.tables.rows import Rows, concat
 from jaxst.data.tables.summary import DataSummary, overlap, summarize
 from jaxst.data.tables.writing import PredictionWriter, csv_lines, prediction_writer
 
-Summary = DataSummary  # the first release's name
-
 __all__ = [
     "GUESS_COLUMN",
     "MAX_CLASSES",
@@ -28,7 +26,6 @@ __all__ = [
     "ReadOptions",
     "Roles",
     "Rows",
-    "Summary",
     "concat",
     "csv_lines",
     "label_key",

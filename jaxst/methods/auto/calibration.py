@@ -1,7 +1,8 @@
-"""Making probabilities as sure as they should be, and classes as common."""
+"""Temperature scaling, and estimating and applying a class prior."""
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import ArrayLike
 
 _LOG_SCALE_RANGE = 12.0
@@ -27,18 +28,18 @@ def scale_for(logits: jax.Array, confidence: ArrayLike) -> jax.Array:
 
 
 @jax.jit
-def estimate_prior(probabilities: jax.Array, labels_a_class: jax.Array) -> jax.Array:
+def estimate_prior(probabilities: jax.Array, labels_per_class: jax.Array) -> jax.Array:
     """The classes' shares, from the probabilities of a model that takes them to be equal.
 
     EM (Saerens et al. 2002) finds the shares. A class's logarithmic share is then uncertain by
-    about `1 / labels_a_class` in variance, so a spread that this explains is shrunk away.
+    about `1 / labels_per_class` in variance, so a spread that this explains is shrunk away.
     """
 
     def step(_: int, shares: jax.Array) -> jax.Array:
         return normalised(probabilities * shares + TINY).mean(axis=0)
 
     spread = jnp.log(jax.lax.fori_loop(0, _EM_STEPS, step, jnp.ones(probabilities.shape[1])))
-    noise = jnp.mean(1 / labels_a_class)
+    noise = jnp.mean(1 / labels_per_class)
     return jax.nn.softmax(spread * jnp.maximum(0, 1 - noise / (spread.var() + TINY)))
 
 
@@ -50,6 +51,20 @@ def balancing(probabilities: jax.Array, shares: jax.Array) -> jax.Array:
         return factors / factors.max() + TINY
 
     return jax.lax.fori_loop(0, _BALANCING_STEPS, step, jnp.ones_like(shares))
+
+
+def without_class_bias(logits: np.ndarray) -> np.ndarray:
+    """Subtracts the logit that an entailment model gives each class regardless of the text.
+
+    That bias is the class's median logit on the rows where another class wins. The mean over all
+    rows would also penalise a class for being common.
+    """
+    winners = logits.argmax(axis=1)
+    lost = [column[winners != c] for c, column in enumerate(logits.T)]
+    baselines = [
+        np.median(rows) if len(rows) else logits[:, c].min() for c, rows in enumerate(lost)
+    ]
+    return logits - np.array(baselines)
 
 
 def normalised(masses: jax.Array) -> jax.Array:

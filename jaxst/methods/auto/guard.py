@@ -4,7 +4,7 @@ import enum
 
 import numpy as np
 
-from jaxst.methods.comparing import compare
+from jaxst.common.paired import compare
 
 _LEAST_AGREEMENT = 0.6
 _MOST_DRIFT = 0.2

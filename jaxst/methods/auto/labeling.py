@@ -1,4 +1,4 @@
-"""From a survey of the pool to its pseudo-labels, and to an honest estimate of their accuracy."""
+"""Pseudo-labels for the pool, and a cross-validated estimate of their accuracy."""
 
 import dataclasses
 import functools
@@ -7,16 +7,15 @@ import numpy as np
 from scipy.special import softmax
 
 from jaxst import kernels
-from jaxst.methods.auto.calibration import estimate_prior, scale_for
+from jaxst.methods.auto.calibration import estimate_prior, scale_for, without_class_bias
 from jaxst.methods.auto.refining import Known, Queries, Rules, refine
-from jaxst.methods.base import Anchors, Evidence, Task
-from jaxst.methods.teacher import without_class_bias
+from jaxst.methods.records import Anchors, Evidence, Task
 from jaxst.training.probe import fit_head, head_logits
 
 _FIRST_GUESS_C = 30.0
-# Neighbours say nothing unless a class has several times as many rows.
-_ROWS_A_NEIGHBOR = 3
-# A fold's rows are hidden in parts, so that the estimate is for nearly as many labels as there are.
+# Smoothing over k neighbours blurs the classes unless each has several times k rows.
+_ROWS_PER_NEIGHBOR = 3
+# A fold's labels are hidden half at a time, so that each estimate uses nearly all the labels.
 _PARTS = 2
 
 
@@ -24,7 +23,8 @@ _PARTS = 2
 class Labeler:
     """Labels the pool under one model. `accuracy` is about how often that model is right.
 
-    A model that `is_taught` by earlier pseudo-labels knows more than a fit to the labels would.
+    `is_student` says that the model has trained on pseudo-labels. Its logits are then a better
+    first guess than a fit to the labeled rows.
     """
 
     task: Task
@@ -32,7 +32,7 @@ class Labeler:
     rules: Rules
     k: int
     accuracy: float
-    is_taught: bool
+    is_student: bool
 
     def pool(self) -> tuple[np.ndarray, np.ndarray | None]:
         """Probabilities [pool, classes], and the shares that they were held to, if any."""
@@ -67,7 +67,7 @@ class Labeler:
     def _refined(self, shown: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         """Probabilities for the pool and then the labeled rows, from the labels `shown`."""
         rules = self.rules._replace(smoothing=self.rules.smoothing * (self._neighbors > 1))
-        if not self.task.linear_head:  # Hypotheses share an embedding, so it holds no classes.
+        if not self.task.linear_head:  # An NLI model's embeddings do not cluster by class.
             rules = rules._replace(refinements=0, smoothing=0.0)
         known = self._known(shown, with_descriptions=True)
         guess = self._first_guess(known)
@@ -75,7 +75,7 @@ class Labeler:
         return np.asarray(refine(guess, self._queries, known, self.accuracy, prior, rules)), prior
 
     def _prior(self, guess: np.ndarray, known: Known) -> np.ndarray | None:
-        """Without labels, a guess is too biased for its shares to mean anything."""
+        """The given or estimated class prior. Without labels, `guess` is too biased to tell."""
         if self.task.prior is not None:
             return np.array(self.task.prior, np.float32)
         if not self.task.labeled:
@@ -90,7 +90,7 @@ class Labeler:
         shown = known.weights > 0
         labels = known.labels[shown]
         counts = np.bincount(labels, minlength=self.task.classes)
-        if self.is_taught:
+        if self.is_student:
             return self._every("logits")
         if self.task.linear_head and self.task.labeled and counts.all():
             weights = counts.mean() / counts[labels]
@@ -118,7 +118,7 @@ class Labeler:
 
     @property
     def _neighbors(self) -> int:
-        return max(1, min(self.k, self._pool // (_ROWS_A_NEIGHBOR * self.task.classes)))
+        return max(1, min(self.k, self._pool // (_ROWS_PER_NEIGHBOR * self.task.classes)))
 
     @functools.cached_property
     def _queries(self) -> Queries:
@@ -133,6 +133,6 @@ class Labeler:
         return pool if anchors is None else np.concatenate([pool, getattr(anchors, name)])
 
     def _features(self, embeddings: np.ndarray) -> np.ndarray:
-        """Directions from the pool's centre, so that what all texts share counts for nothing."""
+        """Centres the embeddings on the pool's mean, and scales them to unit length."""
         centred = embeddings - self.evidence.measures["embeddings"].mean(axis=0)
         return centred / np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-9)

@@ -15,21 +15,22 @@ from jaxst.methods.auto import guard
 from jaxst.methods.auto.refining import robust_weights
 from jaxst.methods.auto.reviewing import Reviewing
 from jaxst.methods.auto.state import AutoState
-from jaxst.methods.base import (
+from jaxst.methods.base import cross_entropy
+from jaxst.methods.records import (
     Anchors,
     Defaults,
     Evidence,
     Findings,
+    Needs,
     Plan,
     Survey,
     Task,
-    cross_entropy,
 )
 from jaxst.training.model import Model, Params
 from jaxst.training.passes import Measures, Seen, outputs
 from jaxst.training.step import Metrics, Step
 
-_FOLD_TOKENS, _FOLD_TOKENS_A_CLASS = 50_000, 600
+_FOLD_TOKENS, _FOLD_TOKENS_PER_CLASS = 50_000, 600
 _LABELED_SHARE = 0.2
 _MOST_EPOCHS = 3
 _DOUBTFUL_GAP = 0.3
@@ -39,15 +40,18 @@ _DOUBTFUL_GAP = 0.3
 class Auto(Reviewing):
     """One recipe for few labels or none.
 
-    After round 0, and after each round of training, it refines pseudo-labels on the pool's
-    embeddings, fits the head to them, and calibrates it. A round trains on a draw of the surer
-    rows, as NeST does, under GNC's weights. A guard keeps the earlier model if a round goes wrong.
+    After the warm start, and after each round of training, it refines pseudo-labels on the pool's
+    embeddings, fits the head to them, and calibrates it. A round trains on a draw of the more
+    confident rows, as NeST does, under GNC's weights. A guard keeps the earlier model if a round
+    goes wrong.
     """
 
-    uses_descriptions: ClassVar[bool] = True
-    uses_prior: ClassVar[bool] = True
-    defaults: ClassVar[Defaults] = Defaults(
-        folds=3, probe_c=10.0, epochs=4, min_steps=30, max_steps=100, rate_factor=10 / 3
+    needs: ClassVar[Needs] = Needs(
+        uses_descriptions=True,
+        uses_prior=True,
+        defaults=Defaults(
+            folds=3, probe_c=10.0, epochs=4, min_steps=30, max_steps=100, rate_factor=10 / 3
+        ),
     )
 
     rounds: Natural = 1
@@ -61,7 +65,7 @@ class Auto(Reviewing):
         return self.pool_rows
 
     def fold_tokens(self, task: Task) -> int:
-        return max(_FOLD_TOKENS, _FOLD_TOKENS_A_CLASS * task.classes) if task.linear_head else 0
+        return max(_FOLD_TOKENS, _FOLD_TOKENS_PER_CLASS * task.classes) if task.linear_head else 0
 
     def batch_sizes(self, task: Task) -> dict[str, int]:
         labeled = {"labeled": self.labeled_batch_size} if task.labeled else {}
@@ -80,7 +84,7 @@ class Auto(Reviewing):
         self, state: AutoState, task: Task, round: int, evidence: Evidence, params: Params
     ) -> tuple[AutoState, Params]:
         state, kept = super().review(state, task, round, evidence, params)
-        # An encoder that knows the labels by heart would only copy the pseudo-labels that it made.
+        # The fine-tuned encoder already fits its own pseudo-labels, so the student starts afresh.
         is_first = round == 1 and self.rounds and not state.alarm
         if is_first and self.restart and task.sentence_encoder and evidence.origin:
             return state, {**evidence.origin, "head": kept["head"]}

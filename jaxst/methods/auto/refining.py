@@ -6,10 +6,11 @@ Where the shares are unknown, a class may grow to fit its cluster, but never for
 """
 
 import functools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxst import kernels
 from jaxst.methods.auto.calibration import TINY, balancing, normalised, scale_for
@@ -20,20 +21,21 @@ _SHRINKAGE = 0.3
 _EVEN_AT_ROWS = 50
 # The share of each class that is trusted grows from this to all, and never falls below the count.
 _FIRST_SHARE, _FEWEST_TRUSTED = 0.3, 50
-# Unknown shares count only at the end, and by half, since they are the labeling's own.
+# An estimated class prior comes from our own pseudo-labels, so only its square root is applied,
+# and only in the last step.
 _PRIOR_POWER = 0.5
 
 
 class Known(NamedTuple):
     """Rows whose class is given: `features` [n, width], `labels` and `weights` [n]."""
 
-    features: Any
-    labels: Any
-    weights: Any
+    features: np.ndarray
+    labels: np.ndarray
+    weights: np.ndarray
 
 
 class Queries(NamedTuple):
-    """The pool's rows, and after them any that only want an answer.
+    """The pool's rows, followed by rows that are predicted but not fitted to.
 
     Attributes:
       features: [n, width].
@@ -41,9 +43,9 @@ class Queries(NamedTuple):
       hints: [pool, classes], logits that are added at every step.
     """
 
-    features: Any
-    neighbors: Any
-    hints: Any
+    features: np.ndarray
+    neighbors: jax.Array
+    hints: np.ndarray
 
 
 class Rules(NamedTuple):
@@ -96,7 +98,7 @@ def refine(
     return believed(logits, _PRIOR_POWER)
 
 
-def robust_weights(confidence: jax.Array, c_bar: float) -> jax.Array:
+def robust_weights(confidence: jax.Array | np.ndarray, c_bar: float) -> jax.Array:
     """GNC's final weights, for the loss that each pseudo-label has under its own belief."""
     return kernels.sgm_weights(-jnp.log(confidence), 1.0, c_bar, 0.0)
 

@@ -7,24 +7,25 @@ from scipy.special import softmax
 
 from jaxst import kernels
 from jaxst.common.options import Count, Fraction, Natural, Positive, options
+from jaxst.common.paired import as_in_pool, effective_rows
 from jaxst.methods.auto import guard
 from jaxst.methods.auto.calibration import scale_for
 from jaxst.methods.auto.guard import Alarm
 from jaxst.methods.auto.labeling import Labeler
 from jaxst.methods.auto.refining import Rules
 from jaxst.methods.auto.state import UNKNOWN, AutoState
-from jaxst.methods.base import Evidence, Folds, Method, Task
-from jaxst.methods.comparing import as_in_pool, effective_rows
+from jaxst.methods.base import Method
+from jaxst.methods.records import Evidence, Folds, Task
 from jaxst.training.mesh import to_host
 from jaxst.training.model import Outputs, Params
 from jaxst.training.probe import fit_head, head_logits
 
-# Stands in for the accuracy where no labels can measure it.
+# The accuracy that is assumed when there are too few labels to measure it.
 _ASSUMED_ACCURACY = 0.8
 _FEWEST_HELD_OUT = 12
 _HEAD_C = 3.0
 _SPARED_SHARE, _MOST_SHARPENING = 0.2, 2.0
-# A student has had every label and the whole pool, so its odds of a mistake are below the estimate.
+# The student trains on more rows than any fold, so its odds of a mistake are 85% of the estimate.
 _STUDENT_ODDS = 0.85
 
 
@@ -62,7 +63,7 @@ class Reviewing(Method):
         if round > 1:
             accuracy /= accuracy + _STUDENT_ODDS * (1 - accuracy)
         state, params = self._keep(state, params, seen, accuracy)
-        if head and state.calibrated:  # Training goes on with pool rows, and so with their scale.
+        if head and state.calibrated:  # Only the saved head needs the scale for new rows.
             state = state.scaled(_for_new_rows(task, evidence, targets, seen.logits, accuracy))
         return state, params
 
@@ -72,12 +73,12 @@ class Reviewing(Method):
     def _label_at_start(
         self, state: AutoState, task: Task, evidence: Evidence
     ) -> tuple[AutoState, np.ndarray, Alarm]:
-        """The only time that the labeled rows can be held out: later rounds train on them all."""
+        """Labels the pool, and estimates accuracy now, before a round trains on every label."""
         folds, anchors, accuracy = evidence.folds, evidence.anchors, UNKNOWN
         if folds and anchors:
             truth = anchors.labels[folds.held_out]
             accuracy = _accuracy(_hits(folds.held_out_logits, truth), np.ones(len(truth)))
-        labeler = self._labeler(task, evidence, accuracy, is_taught=False)
+        labeler = self._labeler(task, evidence, accuracy, is_student=False)
         targets, prior = labeler.pool()
         state = state._replace(prior=targets.mean(axis=0) if prior is None else prior)
         predicted = evidence.measures["logits"].argmax(axis=1)
@@ -86,7 +87,7 @@ class Reviewing(Method):
             return state, targets, alarm
 
         weights = as_in_pool(truth, state.prior)
-        if not task.linear_head:  # All its gain comes from training, which no fold can measure.
+        if not task.linear_head:  # An NLI head is not refined, so the folds show no gain.
             accuracy = _accuracy(_hits(folds.held_out_logits, truth), weights)
             return state._replace(start_accuracy=accuracy, accuracy=accuracy), targets, alarm
         found = _with_fair_baseline(labeler.held_out(), folds, truth, weights)
@@ -102,33 +103,36 @@ class Reviewing(Method):
     def _label_after_round(
         self, state: AutoState, task: Task, evidence: Evidence
     ) -> tuple[AutoState, np.ndarray, Alarm]:
-        if task.labeled:  # A student's shares would only repeat those it was taught, with noise.
+        if task.labeled:  # The student's class shares only repeat the first prior, with noise.
             task = task._replace(prior=tuple(to_host(state.prior).tolist()))
-        latest, _ = self._labeler(task, evidence, state.accuracy, is_taught=True).pool()
-        # A new head may mend what the round did to the old one, and then nothing is lost.
+        latest, _ = self._labeler(task, evidence, state.accuracy, is_student=True).pool()
+        # The guard compares refined labels, since refitting the head may undo a round's drift.
         earlier = to_host(state.targets)
         before, after = earlier.argmax(axis=1), latest.argmax(axis=1)
         alarm = guard.check_round(before, after, task.classes)
         if (folds := evidence.folds) and (anchors := evidence.anchors):
-            truth, logits = anchors.labels[folds.held_out], anchors.logits[folds.held_out]
+            truth, logits = (
+                anchors.labels[folds.held_out],
+                np.asarray(anchors.logits)[folds.held_out],
+            )
             if guard.is_worse(_hits(folds.held_out_logits, truth), _hits(logits, truth)):
                 alarm = Alarm.FORGOT_LABELS
         targets = np.asarray(kernels.score_ema(earlier, latest, self.m))
         return state._replace(agreement=np.float32(np.mean(before == after))), targets, alarm
 
-    def _labeler(self, task: Task, evidence: Evidence, accuracy: Any, is_taught: bool) -> Labeler:
-        # Labels anchor the first labeling well, and many more steps let whole clusters wander off.
-        steps = self.refinements // 3 if is_taught and task.labeled else self.refinements
+    def _labeler(self, task: Task, evidence: Evidence, accuracy: Any, is_student: bool) -> Labeler:
+        # A student needs fewer refinements: with more, whole clusters drift to a wrong class.
+        steps = self.refinements // 3 if is_student and task.labeled else self.refinements
         rules = Rules(steps, self.smoothing, self.c_bar)
         accuracy = _ASSUMED_ACCURACY if np.isnan(float(accuracy)) else float(accuracy)
         # At chance the probabilities would be flat, and at 1 they would leave nothing to refine.
         accuracy = float(np.clip(accuracy, 0.1 + 0.9 / task.classes, 0.95))
-        return Labeler(task, evidence, rules, self.k, accuracy, is_taught)
+        return Labeler(task, evidence, rules, self.k, accuracy, is_student)
 
     def _keep(
         self, state: AutoState, params: Params, seen: Outputs, accuracy: Any
     ) -> tuple[AutoState, Params]:
-        """Scales the head until it is on average as sure of the pool as it is accurate."""
+        """Keeps `params`, with a head scaled so that its mean confidence equals `accuracy`."""
         rows, accuracy = len(seen.logits), float(accuracy)
         calibrated = self.calibrate and rows >= guard.FEWEST_ROWS and not np.isnan(accuracy)
         state = state._replace(kept=params, pool=seen, calibrated=np.bool_(calibrated))
@@ -141,7 +145,7 @@ def _hits(scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
 
 
 def _accuracy(hits: np.ndarray, weights: np.ndarray) -> np.float32:
-    """Laplace's estimate, which a lucky few rows cannot drive to 1."""
+    """The accuracy with Laplace smoothing, so that a few lucky rows cannot give 1."""
     if len(hits) < _FEWEST_HELD_OUT:
         return UNKNOWN
     rows = effective_rows(weights)

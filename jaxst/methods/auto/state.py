@@ -7,14 +7,14 @@ import numpy as np
 import optax
 
 from jaxst.methods.auto.guard import REASONS, Alarm
-from jaxst.methods.base import Findings, Task
+from jaxst.methods.records import Findings, Task
 from jaxst.training.model import Outputs, Params
 
 UNKNOWN = np.float32(np.nan)
 
 
 class AutoState(NamedTuple):
-    """Fixed shapes throughout.
+    """The state of `Auto`. Every field keeps its shape.
 
     Attributes:
       kept, pool: the last parameters that the guard passed, and their outputs for the pool.
@@ -27,16 +27,16 @@ class AutoState(NamedTuple):
 
     kept: Params
     pool: Outputs
-    targets: Any
-    held_out: Any
-    prior: Any
-    start_accuracy: Any = UNKNOWN
-    accuracy: Any = UNKNOWN
-    agreement: Any = UNKNOWN
-    reviews: Any = np.int32(0)
-    changed: Any = np.False_
-    calibrated: Any = np.False_
-    alarm: Any = np.int32(Alarm.NONE)
+    targets: np.ndarray
+    held_out: np.ndarray
+    prior: np.ndarray
+    start_accuracy: np.float32 = UNKNOWN
+    accuracy: np.float32 = UNKNOWN
+    agreement: np.float32 = UNKNOWN
+    reviews: np.int32 = np.int32(0)
+    changed: np.bool_ = np.False_
+    calibrated: np.bool_ = np.False_
+    alarm: np.int32 = np.int32(Alarm.NONE)
 
     @classmethod
     def blank(cls, task: Task, params: Params) -> "AutoState":
@@ -51,11 +51,11 @@ class AutoState(NamedTuple):
         )
 
     @property
-    def labels(self) -> Any:
+    def labels(self) -> np.ndarray:
         return self.targets.argmax(axis=1)
 
     @property
-    def confidence(self) -> Any:
+    def confidence(self) -> np.ndarray:
         return self.targets.max(axis=1)
 
     def believing(self, targets: np.ndarray, round: int, changed: bool) -> "AutoState":

@@ -1,0 +1,82 @@
+"""What the commands share: declaring flags, reading settings from them, and printing."""
+
+import argparse
+import dataclasses
+import json
+import sys
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from jaxst.common.options import validated
+from jaxst.data import tables
+from jaxst.errors import JaxstError, suggest
+
+
+class Parser(argparse.ArgumentParser):
+    """Parses one command. The flags declared with `setting` are collected in `args.settings`."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        # An abbreviation that works today would break when a flag is added.
+        super().__init__(allow_abbrev=False, **kwargs)
+        self.takes_any_setting = False
+        self._flags: list[str] = []
+        self._settings: list[str] = []
+
+    def error(self, message: str) -> NoReturn:
+        raise JaxstError(f"{message}. See {self.prog} --help.")
+
+    def flag(self, key: str, **kwargs: Any) -> None:
+        """Declares a flag. The key `data.max_length` gives `--max-length`."""
+        self._flags.append("--" + key.rpartition(".")[2].replace("_", "-"))
+        self.add_argument(self._flags[-1], dest=key, **kwargs)
+
+    def setting(self, key: str, metavar: str, about: str) -> None:
+        self._settings.append(key)
+        self.flag(key, metavar=metavar, help=about)
+
+    def reading_flags(self) -> None:
+        for field in dataclasses.fields(tables.ReadOptions):
+            about = getattr(field.default, "description", "")
+            self.setting(f"data.{field.name}", field.name.split("_")[-1].upper(), about)
+
+    def parse(self, words: list[str]) -> argparse.Namespace:
+        words, others = self._take_settings(words) if self.takes_any_setting else (words, {})
+        args, unknown = self.parse_known_args(words)
+        if unknown:
+            raise JaxstError(f"Unknown argument {unknown[0]!r}. {suggest(unknown[0], self._flags)}")
+        declared = {key: getattr(args, key) for key in self._settings}
+        args.settings = others | {key: v for key, v in declared.items() if v is not None}
+        return args
+
+    def _take_settings(self, words: list[str]) -> tuple[list[str], dict[str, str | None]]:
+        """Separates `--key value` for the settings that have no flag of their own."""
+        rest: list[str] = []
+        settings = {}
+        words = list(words)
+        while words:
+            word = words.pop(0)
+            name, equals, value = word.partition("=")
+            spelt = name.replace("_", "-")
+            if not word.startswith("--") or word in ("--", "--help"):
+                rest.append(word)
+            elif spelt in self._flags:
+                rest.append(spelt + equals + value)
+            else:
+                if not equals:  # A flag without a value means true.
+                    value = words.pop(0) if words and not words[0].startswith("--") else "true"
+                settings[name[2:]] = None if value == "null" else value
+        return rest, settings
+
+
+def read_options(args: argparse.Namespace) -> tables.ReadOptions:
+    given = {k.removeprefix("data."): v for k, v in args.settings.items() if k.startswith("data.")}
+    return validated(tables.ReadOptions, given)
+
+
+def show(result: object) -> None:
+    print(json.dumps(result, indent=2))
+
+
+def tell(notes: Sequence[str]) -> None:
+    for note in notes:
+        print(note, file=sys.stderr)

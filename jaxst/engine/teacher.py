@@ -1,0 +1,105 @@
+"""A first head from class descriptions alone.
+
+Cosine similarity to a class's description finds topics cheaply. An entailment model also finds
+classes that are not topics, such as sentiment, but needs a forward pass for each row and class.
+So it scores only a sample of the rows, each against its most similar classes, and a ridge
+regression on the embeddings extends its scores to the other rows.
+"""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Annotated
+
+import jax
+import numpy as np
+from pydantic import Field
+
+from jaxst.common.options import Count, options
+from jaxst.data.tokenizing import Corpus
+from jaxst.engine.budget import affordable
+from jaxst.methods.auto.calibration import without_class_bias
+from jaxst.models.nli import ENTAILMENT_MODEL
+from jaxst.training import passes
+from jaxst.training.compute import ComputeConfig
+from jaxst.training.model import Model, Params
+
+# Multiplies cosine similarities, to put them on the scale of entailment logits.
+_SIMILARITY_SCALE = 40.0
+# The sum of the two scores is overconfident, so it is scaled down to serve as logits.
+_SOFTENING = 0.25
+_TEMPLATE_TOKENS = 8
+
+Judge = Callable[[Model, np.ndarray, np.ndarray, passes.Track], np.ndarray]
+
+
+@options
+class TeacherConfig:
+    model: str | None = ENTAILMENT_MODEL
+    tokens: Count = 150_000
+    shortlist: Annotated[Count, Field(ge=2)] = 4
+
+
+@dataclasses.dataclass(frozen=True)
+class Teacher:
+    """Labels a pool from the class descriptions.
+
+    Attributes:
+      judge: called as `judge(student, rows, classes, track)`, it returns the entailment logit
+        minus the contradiction logit for each pair of a row and a class.
+      similar: whether cosine similarity is meaningful for the student's embeddings.
+    """
+
+    config: TeacherConfig
+    judge: Judge | None
+    similar: bool
+
+    def first_head(
+        self,
+        student: Model,
+        pool: Corpus,
+        descriptions: Corpus,
+        compute: ComputeConfig,
+        key: jax.Array,
+        track: passes.Track,
+    ) -> tuple[Params, np.ndarray]:
+        """Returns the student's head, and the entailment model's logits [pool, classes]."""
+
+        def embed(corpus: Corpus, texts: np.ndarray | None = None) -> np.ndarray:
+            seen = passes.run_pass(student, corpus, passes.outputs, compute, texts=texts)
+            return seen["embeddings"] if texts is None else seen["embeddings"][texts]
+
+        classes = len(descriptions)
+        width = min(self.config.shortlist, classes) if self.similar else classes
+        costs = width * (pool.lengths + descriptions.lengths.mean() + _TEMPLATE_TOKENS)
+        rows = affordable(costs, self.config.tokens, key)
+        sample, described = embed(pool, rows), embed(descriptions)
+        scale = np.sqrt(np.mean(np.sum(np.square(sample), axis=1)))
+        directions = described / np.linalg.norm(described, axis=1, keepdims=True)
+        kernel = self.similar * _SIMILARITY_SCALE * directions.T / scale
+        bias, hints = np.zeros(classes), np.zeros((len(pool), classes), np.float32)
+        if self.judge:
+            shortlists = np.argsort(-sample @ kernel, axis=1, kind="stable")[:, :width]
+            judged = self.judge(student, np.repeat(rows, width), shortlists.ravel(), track)
+            logits = completed(judged.reshape(shortlists.shape), shortlists, classes)
+            learnt, bias = ridge(sample, logits)
+            kernel, hints[rows] = kernel + learnt, _SOFTENING * logits
+        head = {"kernel": kernel, "bias": bias}
+        return {name: (_SOFTENING * v).astype(np.float32) for name, v in head.items()}, hints
+
+
+def completed(judged: np.ndarray, shortlists: np.ndarray, classes: int) -> np.ndarray:
+    """Returns centred logits [rows, classes]. An unscored class gets the row's lowest score."""
+    logits = np.repeat(judged.min(axis=1, keepdims=True), classes, axis=1)
+    np.put_along_axis(logits, shortlists, judged, axis=1)
+    if judged.shape[1] == classes:  # The bias can be estimated only if every pair was scored.
+        logits = without_class_bias(logits)
+    return logits - logits.mean(axis=1, keepdims=True)
+
+
+def ridge(embeddings: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Fits a kernel and a bias to `targets`. The penalty is the embeddings' total variance."""
+    from sklearn.linear_model import Ridge  # It is slow to import, and predicting skips it.
+
+    spread = float(embeddings.var(axis=0).sum())
+    fit = Ridge(alpha=spread or 1.0).fit(embeddings.astype(np.float64), targets)
+    return fit.coef_.T, fit.intercept_

@@ -1,0 +1,208 @@
+"""The effects around the pure training step: carried state, checkpoints, signals and the log."""
+
+import dataclasses
+import math
+import time
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple, Protocol
+
+import jax
+import numpy as np
+
+from jaxst.engine.folds import FoldAverage
+from jaxst.engine.job import Job
+from jaxst.engine.ledger import Ledger
+from jaxst.errors import JaxstError
+from jaxst.methods import Method, Plan
+from jaxst.methods.protocols import Adviser, implements
+from jaxst.methods.records import State
+from jaxst.training import allocator, hosts
+from jaxst.training.checkpoints import Checkpoints
+from jaxst.training.mesh import shard_state, to_host
+from jaxst.training.model import Model, Params
+from jaxst.training.passes import Measures
+from jaxst.training.step import Step, new_state, train_step
+
+# Asking the other hosts for signals stalls the devices, so it is not done at every step.
+_STEPS_BETWEEN_POLLS = 8
+
+
+class Observer(Protocol):
+    """Receives the engine's progress. An observer cannot influence the training."""
+
+    def track(self, items: range, label: str) -> Iterable[int]: ...
+
+    def say(self, message: str) -> None: ...
+
+    def begin(self, resumed_from_step: int, round: int) -> None: ...
+
+    def planned(self, round: int, plan: Plan, measures: Measures) -> None: ...
+
+    def record(self, event: dict[str, Any]) -> None: ...
+
+    def flush(self) -> None: ...
+
+
+@dataclasses.dataclass
+class Progress:
+    """The JSON part of a checkpoint. The log counts the warm start as round 0.
+
+    Attributes:
+      steps, position: the steps planned and taken in this round or fold. `steps` is None until
+        the round is planned.
+      stats, sums: the plan's summary, and the sums of this round's metrics.
+      rounds: a summary of each finished round.
+      start: the scores of the warm start's model.
+    """
+
+    round: int = 0
+    fold: int = 0
+    steps: int | None = None
+    position: int = 0
+    total_steps: int = 0
+    stats: dict[str, Any] = dataclasses.field(default_factory=dict)
+    sums: dict[str, float] = dataclasses.field(default_factory=dict)
+    rounds: list[dict[str, Any]] = dataclasses.field(default_factory=list)
+    start: dict[str, Any] = dataclasses.field(default_factory=dict)
+
+
+class StartArrays(NamedTuple):
+    """What the warm start keeps in every checkpoint: its folds, and the teacher's logits."""
+
+    average: FoldAverage | None
+    hints: np.ndarray | None
+
+
+class Trainer:
+    """Takes training steps, and saves and restores everything that a run needs to resume.
+
+    It starts from the newest checkpoint if there is one, or else from `model`, whose parameters
+    it donates. `received` returns the number of a pending signal, or 0.
+    """
+
+    def __init__(
+        self,
+        job: Job,
+        model: Model,
+        start_arrays: StartArrays,
+        observer: Observer,
+        checkpoints: Checkpoints | None,
+        received: Callable[[], int],
+    ) -> None:
+        self.job, self.observer, self.mesh = job, observer, model.mesh
+        self._checkpoints, self._received = checkpoints, received
+        self._base, self._saved_at = model.replace(params={}), time.monotonic()
+        self.state = new_state(model, job.optimizer, job.key("dropout"))
+        self.set_method_state(job.first_state(self.model.params))
+        self.start_arrays, self.ledger = start_arrays, Ledger.blank(job.task.pool)
+        self.progress = Progress()
+        if restored := checkpoints and checkpoints.restore(self._arrays()):
+            arrays, record = restored
+            self.state, self.ledger = arrays["state"], to_host(arrays["ledger"])
+            self.start_arrays = StartArrays(arrays["soup"], to_host(arrays["hints"]))
+            self.progress = Progress(**record)
+
+    @property
+    def model(self) -> Model:
+        return self._base.replace(params=self.state.params)
+
+    def set_method_state(self, state: State) -> None:
+        self.state = self.state.replace(method=shard_state(self.mesh, state))
+
+    def restart(self, params: Params) -> None:
+        """Continues from `params`, with a fresh optimiser state."""
+        model = self._base.replace(params=shard_state(self.mesh, params))
+        fresh = new_state(model, self.job.optimizer, self.job.key("dropout"))
+        self.state = self.state.replace(params=fresh.params, opt_state=fresh.opt_state)
+
+    def train(self, objective: Method, label: str) -> None:
+        """Takes the steps that remain of the planned round or fold."""
+        job, progress = self.job, self.progress
+        if not (steps := progress.steps):
+            return
+        feed = job.feed(progress.round, self.ledger.plan, self.mesh, progress.fold)
+        batches = feed.batches(progress.position, steps)
+        upcoming = next(batches, None)
+        with allocator.keeping_freed_memory():
+            for position in self.observer.track(range(progress.position, steps), label):
+                step = Step(progress.total_steps, progress.round, position / steps)
+                rates = job.rates(progress.round, position, steps)
+                self.state, metrics = train_step(
+                    self.state, self._base, upcoming, step, rates, objective
+                )
+                upcoming = next(batches, None)  # The host builds it while the devices work.
+                self._count_step({name: float(v) for name, v in jax.device_get(metrics).items()})
+                if progress.position < steps and _may_poll(progress.position):
+                    self.checkpoint_if_due(has_progress=True, is_milestone=False)
+
+    def finish_round(self, objective: Method, has_progress: bool = False) -> None:
+        """Logs the round and moves on to the next. `has_progress` saves it even without steps."""
+        done = self.progress
+        steps = done.position * (done.fold + 1)
+        means = {name: total / steps for name, total in done.sums.items()}
+        summary = {"round": done.round, "steps": steps, **done.stats, **means}
+        self.observer.record({"event": "round", "step": done.total_steps, **summary})
+        if implements(objective, Adviser) and (advice := objective.advice(summary)):
+            self.observer.say(advice)
+        self.progress = Progress(
+            round=done.round + 1,
+            total_steps=done.total_steps,
+            rounds=[*done.rounds, summary],
+            start=done.start,
+        )
+        self.checkpoint_if_due(has_progress or steps > 0, is_milestone=True)
+
+    def checkpoint_if_due(self, has_progress: bool, is_milestone: bool) -> None:
+        """Saves if the settings or a signal ask for it, and then stops if there was a signal.
+
+        A milestone is the end of a fold or a round.
+        """
+        config = self.job.checkpoint
+        overdue = time.monotonic() - self._saved_at >= config.every_seconds
+        signal_number, due = hosts.highest(self._received(), overdue)
+        if has_progress and (signal_number or due or (is_milestone and config.every_round)):
+            self._save()
+            signal_number = hosts.highest(self._received())[0]
+        if signal_number:
+            raise hosts.Interrupted(signal_number)
+
+    def interruptible(self, items: range, label: str) -> Iterator[int]:
+        """Tracks the batches of a scoring pass, and stops on a signal.
+
+        Scoring does not update parameters, so the last round's checkpoint is enough if it exists.
+        """
+        for count, item in enumerate(self.observer.track(items, label)):
+            if _may_poll(count) and (signal_number := hosts.highest(self._received())[0]):
+                if self.progress.total_steps and not self.job.checkpoint.every_round:
+                    self._save()
+                raise hosts.Interrupted(signal_number)
+            yield item
+
+    def _count_step(self, metrics: dict[str, float]) -> None:
+        progress = self.progress
+        if not math.isfinite(metrics["loss"]):
+            raise JaxstError(
+                f"The loss became {metrics['loss']} at step {progress.total_steps + 1}. "
+                "Lower --learning-rate, and use a new --out."
+            )
+        progress.position += 1
+        progress.total_steps += 1
+        progress.sums = {name: progress.sums.get(name, 0.0) + v for name, v in metrics.items()}
+        event = {"event": "step", "round": progress.round, "step": progress.total_steps}
+        self.observer.record(event | metrics)
+
+    def _arrays(self) -> dict[str, Any]:
+        """The arrays of a checkpoint. Stored runs depend on these keys."""
+        average, hints = self.start_arrays
+        on_host = {"ledger": self.ledger, "hints": hints}
+        return {"state": self.state, "soup": average, **shard_state(self.mesh, on_host)}
+
+    def _save(self) -> None:
+        if self._checkpoints:
+            self.observer.flush()
+            self._checkpoints.save(self._arrays(), dataclasses.asdict(self.progress))
+        self._saved_at = time.monotonic()
+
+
+def _may_poll(count: int) -> bool:
+    return jax.process_count() == 1 or count % _STEPS_BETWEEN_POLLS == 0
