@@ -1,5 +1,6 @@
 """Orbax checkpoints: a pytree of arrays and a JSON record, saved together or not at all."""
 
+import contextlib
 from typing import Any
 
 import chex
@@ -9,6 +10,7 @@ from etils import epath
 
 from jaxst.common.options import Count, NonNegative, options
 from jaxst.errors import JaxstError, is_exhaustion
+from jaxst.training import orbax_tasks
 
 FORMAT = 1
 
@@ -36,6 +38,8 @@ class Checkpoints:
                 cleanup_tmp_directories=True,
             ),
         )
+        self._on_close = contextlib.ExitStack()
+        self._on_close.enter_context(orbax_tasks.waiting_on_error())
 
     def save(self, arrays: chex.ArrayTree, record: dict[str, Any]) -> None:
         """Writes the next checkpoint. Every host must call this, and writes its own shards."""
@@ -76,7 +80,8 @@ class Checkpoints:
         return jax.tree.map_with_path(pick, like), record
 
     def close(self) -> None:
-        self._manager.close()
+        with self._on_close:
+            self._manager.close()
 
     def _read(self, number: int, **item: Any) -> Any:
         try:
