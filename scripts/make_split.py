@@ -2,7 +2,7 @@
 
     python scripts/make_split.py DATA/agnews splits/agnews-0 --per-class 30 --seed 0
 
-The set's folder holds train.jsonl, and test.jsonl or dev.jsonl, with `text` (or `text_a` and
+The source folder holds train.jsonl, and test.jsonl or dev.jsonl, with `text` (or `text_a` and
 `text_b`) and `label`. The rows are those that `jaxst experiment` draws.
 """
 
@@ -16,12 +16,14 @@ Row = dict[str, str]
 
 
 def read(file: Path) -> tuple[list[Row], list[str]]:
+    """Reads a JSON Lines file. Returns its rows, and the `draws.content` of each."""
     rows = [json.loads(line) for line in file.read_bytes().splitlines()]
     texts = (row["text"] if "text" in row else (row["text_a"], row["text_b"]) for row in rows)
     return rows, list(map(draws.content, texts))
 
 
 def write_split(source: Path, out: Path, seed: int, per_class: int, pool: int, test: int) -> None:
+    """Draws the rows for `seed` from the files in `source`, and writes them to `out`."""
     scored, held_out = read(
         next(f for f in (source / "test.jsonl", source / "dev.jsonl") if f.exists())
     )
@@ -37,7 +39,7 @@ def write_split(source: Path, out: Path, seed: int, per_class: int, pool: int, t
 
 
 def write_rows(out: Path, files: dict[str, list[Row]]) -> None:
-    """Writes each file, and the pool again without its labels."""
+    """Writes NAME.jsonl for each entry, and unlabeled.jsonl, which is pool_gold without labels."""
     unlabeled = [{k: row[k] for k in row if k != "label"} for row in files["pool_gold"]]
     out.mkdir(parents=True, exist_ok=True)
     for name, rows in (files | {"unlabeled": unlabeled}).items():

@@ -1,4 +1,4 @@
-"""Draws docs/img/costs.png: each robust cost and its weights, along the schedule.
+"""Draws docs/img/costs.png: each robust cost and its weights, at four values of GNC's mu.
 
 pip install matplotlib
 python scripts/plot_costs.py
@@ -14,6 +14,7 @@ import numpy as np
 from jaxst import kernels
 
 C_BAR, EPS = 1.0, 0.7
+# GNC lowers mu for the Geman-McClure costs, and raises it for truncated least squares.
 FALLING, RISING = (100, 10, 3, 1), (0.1, 0.5, 3, 1000)
 PANELS: dict[str, tuple[Callable, Callable, tuple[float, ...]]] = {
     "Geman-McClure": (kernels.sgm_cost, kernels.sgm_weights, FALLING),

@@ -16,8 +16,9 @@ from jaxst.errors import JaxstError, located, suggest
 
 Settings = dict[str, Any]
 
-# Names become folders, also where the file system ignores case.
+# Names become folder names. They are lower case because some file systems ignore case.
 _NAME = re.compile(r"[a-z0-9][a-z0-9._+-]{0,99}")
+# The keys of a method's entry that are not a run's settings.
 _OF_A_VARIANT: tuple[str, ...] = ("pool_labels", "baseline")
 _SET_BY_THE_EXPERIMENT = ("labeled", "unlabeled", "test", "out", "seed")
 # A round may be a single step, and a checkpoint after each would take longer than the training.
@@ -27,6 +28,8 @@ _SWEEP = pydantic.TypeAdapter(dict[str, Annotated[list[NonNegative], pydantic.Fi
 
 @options
 class TaskConfig:
+    """An entry of `tasks`: the data, and how many rows to draw. See docs/experiments.md."""
+
     train: str
     test: dict[str, str]
     per_class: Natural = 0
@@ -38,12 +41,12 @@ class TaskConfig:
 
     @pydantic.field_validator("test", mode="before")
     @classmethod
-    def _named_sets(cls, test: Any) -> Any:
+    def _named_sets(cls, test: object) -> object:
         return {"test": test} if isinstance(test, str) else test
 
 
-class Point(NamedTuple):
-    """One value of the setting that a sweep varies."""
+class SweepPoint(NamedTuple):
+    """One value of the setting that a sweep varies. `sweep` is the name of the sweep's entry."""
 
     sweep: str
     setting: str
@@ -52,16 +55,25 @@ class Point(NamedTuple):
 
 @options
 class Variant:
-    """A method under a name of its own. With `pool_labels`, the pool joins the labeled rows."""
+    """An entry of `methods`, or one value of an entry's sweep.
+
+    Attributes:
+      settings: The run's settings, including `method`.
+      pool_labels: Whether the run also trains on the pool's true labels.
+      baseline: The method to compare this one with, if not the experiment's baseline.
+      point: The swept value, if the entry has a sweep.
+    """
 
     settings: Settings
     pool_labels: bool = False
     baseline: str | None = None
-    point: Point | None = None
+    point: SweepPoint | None = None
 
 
 @options
 class _File:
+    """The top-level keys of the YAML file."""
+
     tasks: dict[str, Settings]
     methods: dict[str, Settings | None]
     seeds: tuple[Natural, ...] = (0, 1, 2)
@@ -70,23 +82,25 @@ class _File:
 
     @pydantic.field_validator("methods", mode="before")
     @classmethod
-    def _listed_methods(cls, methods: Any) -> Any:
+    def _listed_methods(cls, methods: object) -> object:
         if isinstance(methods, list) and all(isinstance(name, str) for name in methods):
             return dict.fromkeys(methods)
         return methods
 
     @pydantic.field_validator("seeds", mode="before")
     @classmethod
-    def _counted_seeds(cls, seeds: Any) -> Any:
+    def _counted_seeds(cls, seeds: object) -> object:
         if isinstance(seeds, list):
             return seeds
         if not re.fullmatch(r"[1-9][0-9]{0,3}", str(seeds)):
             raise ValueError("should be a count from 1 to 9999, or a list such as [0, 1, 2]")
-        return list(range(int(seeds)))
+        return list(range(int(str(seeds))))
 
 
 @dataclasses.dataclass(frozen=True)
 class Design:
+    """A validated experiment, with each sweep expanded into a method for each value."""
+
     tasks: dict[str, TaskConfig]
     methods: dict[str, Variant]
     seeds: tuple[int, ...]
@@ -103,9 +117,9 @@ class Design:
         return configs.parse(self.given(task, method))
 
     def methods_of(self, task: str) -> list[str]:
-        """A task may name its methods, and a sweep's name stands for all its values."""
+        """The methods that the task lists, or else all. A sweep's name selects all its values."""
         named = {*self.tasks[task].methods}
-        return [name for name, v in self.methods.items() if not named or named & _names(name, v)]
+        return [name for name, v in self.methods.items() if not named or named & _aliases(name, v)]
 
     def baseline_of(self, method: str) -> str:
         return self.methods[method].baseline or self.baseline
@@ -115,7 +129,7 @@ class Design:
 
 
 def read_design(path: str | PathLike[str]) -> Design:
-    """The experiment in a YAML file, with the settings of every task and method checked."""
+    """Reads an experiment's YAML file, and validates the settings of every task and method."""
     file = validated(_File, read_yaml(path))
     tasks = {
         name: validated(TaskConfig, task, f"tasks.{name}.") for name, task in file.tasks.items()
@@ -139,7 +153,7 @@ def read_design(path: str | PathLike[str]) -> Design:
         _check_names(task.test, f"tasks.{name}.test")
         _check_settings(task.settings, f"tasks.{name}.settings")
         for method in task.methods:
-            if not any(method in _names(*entry) for entry in methods.items()):
+            if not any(method in _aliases(*entry) for entry in methods.items()):
                 raise JaxstError(
                     f"tasks.{name}.methods has {method!r}, which is not in methods. "
                     f"{suggest(method, methods)}"
@@ -155,7 +169,7 @@ def read_design(path: str | PathLike[str]) -> Design:
 
 
 def _variants(entries: Mapping[str, Settings | None]) -> Iterator[tuple[str, Variant]]:
-    """Each entry under its name, or for a sweep, each of its values under NAME-VALUE."""
+    """Yields each entry with its name. A sweep yields a variant NAME-VALUE for each value."""
     for name, entry in entries.items():
         settings = {"method": name, **(entry or {})}
         given = {key: settings.pop(key) for key in _OF_A_VARIANT if key in settings}
@@ -168,11 +182,12 @@ def _variants(entries: Mapping[str, Settings | None]) -> Iterator[tuple[str, Var
             yield f"{name}-{point.value:g}", validated(Variant, given | swept, f"methods.{name}.")
 
 
-def _names(name: str, variant: Variant) -> set[str]:
+def _aliases(name: str, variant: Variant) -> set[str]:
+    """The names by which a task's `methods` can select the variant."""
     return {name, variant.point.sweep} if variant.point else {name}
 
 
-def _points(name: str, sweep: Any) -> list[Point]:
+def _points(name: str, sweep: object) -> list[SweepPoint]:
     try:
         [(setting, values)] = _SWEEP.validate_python(sweep).items()
     except ValueError:
@@ -180,10 +195,10 @@ def _points(name: str, sweep: Any) -> list[Point]:
             f"methods.{name}.sweep is {sweep!r:.80}. Give one setting and a list of numbers, "
             "as in {nest.k: [1, 5, 10]}."
         ) from None
-    return [Point(name, setting, value) for value in values]
+    return [SweepPoint(name, setting, value) for value in values]
 
 
-def _check_names(entries: Mapping[str, Any], place: str) -> None:
+def _check_names(entries: Mapping[str, object], place: str) -> None:
     if not entries:
         raise JaxstError(f"{place} is empty. Name at least one.")
     for name in entries:
@@ -215,5 +230,6 @@ def _check_settings(settings: Settings | None, place: str) -> None:
 
 
 def _read_options(config: configs.Config) -> configs.DataConfig:
+    """The data settings that affect how files are read. The others keep their defaults."""
     names = [*(field.name for field in dataclasses.fields(ReadOptions)), "paraphrase_column"]
     return configs.DataConfig(**{name: getattr(config.data, name) for name in names})

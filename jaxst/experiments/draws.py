@@ -1,4 +1,4 @@
-"""Which rows a seed gets. The order comes from a hash, so it is the same on any machine."""
+"""Draws the labeled, pool and test rows. Rows are ordered by a hash, so all machines agree."""
 
 import hashlib
 from collections import Counter
@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 
 class Draw(NamedTuple):
-    """Row numbers in the training set."""
+    """Indices into the training set of the labeled rows and of the unlabeled pool."""
 
     labeled: list[int]
     pool: list[int]
 
 
 def content(text: str | Sequence[str]) -> str:
-    """A text or a pair of texts as the one string that stands for its row."""
+    """The string by which a row is hashed and compared: its text, or its pair joined by a tab."""
     return text if isinstance(text, str) else "\t".join(text)
 
 
@@ -26,9 +26,15 @@ def draw_training(
     per_class: int,
     pool: int | None,
 ) -> Draw:
-    """In the seed's order, the first `per_class` rows of each class, and the first of the rest.
+    """Shuffles the training rows by `seed`, and splits them into labeled rows and a pool.
 
-    Repeated and held-out texts are skipped, whatever their case.
+    Args:
+      contents: The `content` of each row. Repeated texts are skipped, ignoring case.
+      labels: The label of each row, or None.
+      held_out: The test texts, which are skipped too.
+      seed: Decides the order of the rows.
+      per_class: The first this many rows of each class become the labeled rows.
+      pool: The first this many of the other rows become the pool. None takes them all.
     """
     seen = {text.lower() for text in held_out}
     counts: Counter[str | None] = Counter()
@@ -44,14 +50,14 @@ def draw_training(
 
 
 def near_repeats(contents: Iterable[str], held_out: Iterable[str]) -> int:
-    """How many texts would be skipped as held out, but for their spacing."""
+    """Counts the texts that differ from a test text only in whitespace, and so are not skipped."""
     exact = {text.lower() for text in held_out}
     words = {tuple(text.split()) for text in exact}
     return sum(t not in exact and tuple(t.split()) in words for t in map(str.lower, contents))
 
 
 def draw_test(contents: Sequence[str], size: int | None) -> list[int]:
-    """The rows to score, which are the same for every seed."""
+    """The indices of the test rows to score, which are the same for every seed."""
     return _hash_order(contents, "test")[:size]
 
 

@@ -1,4 +1,4 @@
-"""The two papers' analyses, drawn from an experiment's results. Needs matplotlib."""
+"""Plots an experiment's results as in the GNC and NeST papers. Needs matplotlib."""
 
 import io
 import statistics
@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import matplotlib as mpl
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
@@ -16,11 +17,13 @@ from jaxst.experiments.design import Design
 from jaxst.experiments.results import ExperimentResults, RoundError, RowWeight
 from jaxst.experiments.summaries import Score, spread
 
+K = TypeVar("K")
 T = TypeVar("T")
 
 _COLUMNS, _WIDTH, _HEIGHT = 4, 3.0, 2.5
 _MARKERS = "os^Dv"
-_VERDICTS = {True: ("right", "C0", "o"), False: ("wrong", "C3", "x"), None: ("unknown", "C7", ".")}
+# The legend entry, colour and marker of a pseudo-label, by whether it is right.
+_POINTS = {True: ("right", "C0", "o"), False: ("wrong", "C3", "x"), None: ("unknown", "C7", ".")}
 _STYLE: dict[Any, Any] = {
     "font.size": 8,
     "axes.spines.top": False,
@@ -30,12 +33,12 @@ _STYLE: dict[Any, Any] = {
     "svg.hashsalt": "jaxst",
     "pdf.fonttype": 42,
 }
-# Without a date, the same results give the same files.
+# The date is left out of the metadata, so that the same results give identical files.
 _FORMATS = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
 
 
 def files(results: ExperimentResults, design: Design) -> dict[str, bytes]:
-    """Each plot that the results allow, in each format, by its file's name."""
+    """Maps file names to contents: an SVG and a PDF of each plot for which there is data."""
     drawn = {}
     with mpl.rc_context(_STYLE):
         for name, figure in figures(results, design).items():
@@ -46,7 +49,7 @@ def files(results: ExperimentResults, design: Design) -> dict[str, bytes]:
 
 
 def figures(results: ExperimentResults, design: Design) -> dict[str, Figure]:
-    """Points of a sweep appear only in its own plot, where they crowd nothing."""
+    """Draws the plots that have data. Swept methods go only in `sweeps`, to avoid clutter."""
     swept = {name for name, variant in design.methods.items() if variant.point}
     scores = [score for score in results.scores if score.method not in swept]
     rounds = [r for r in results.rounds if r.method not in swept and r.error is not None]
@@ -62,12 +65,12 @@ def figures(results: ExperimentResults, design: Design) -> dict[str, Figure]:
 
 
 def _spread(scores: Sequence[Score], design: Design) -> Figure | None:
-    """GNC's Figure 2."""
+    """Each method's mean, standard deviation and range over seeds, as in GNC's Figure 2."""
 
     def draw(axes: Axes, runs: list[Score]) -> None:
         methods = _grouped(runs, lambda run: run.method)
-        for place, own in enumerate(methods.values()):
-            found = spread([_percent(run, design) for run in own])
+        for place, group in enumerate(methods.values()):
+            found = spread([_percent(run, design) for run in group])
             low, high = (found.mean + sign * (found.std or 0) for sign in (-1, 1))
             axes.plot([low, high], [place] * 2, "C0", lw=7, alpha=0.4, solid_capstyle="butt")
             axes.plot([found.min, found.max], [place] * 2, "|-", color="0.4", lw=1)
@@ -83,13 +86,13 @@ def _spread(scores: Sequence[Score], design: Design) -> Figure | None:
 def _against_pseudo_labels(
     scores: Sequence[Score], rounds: Sequence[RoundError], design: Design
 ) -> Figure | None:
-    """The upper half of GNC's Figure 4."""
+    """Each run's score against the accuracy of its first pseudo-labels (GNC's Figure 4, top)."""
     first = {r[:3]: 100 * (1 - (r.error or 0)) for r in rounds if r.round == 1}
 
     def draw(axes: Axes, runs: list[Score]) -> None:
-        for method, own in _grouped(runs, lambda run: run.method).items():
-            x = [first[run.task, method, run.seed] for run in own]
-            y, style = [_percent(run, design) for run in own], _style(method, design)
+        for method, group in _grouped(runs, lambda run: run.method).items():
+            x = [first[run.task, method, run.seed] for run in group]
+            y, style = [_percent(run, design) for run in group], _style(method, design)
             axes.plot(x, y, ls="", alpha=0.8, **style)
             _trend(axes, x, y, style["color"])
         axes.set(xlabel="first pseudo-labels that are right, %", ylabel=_metric(runs[0], design))
@@ -99,14 +102,14 @@ def _against_pseudo_labels(
 
 
 def _first_weights(weights: Sequence[RowWeight]) -> Figure | None:
-    """The lower half of GNC's Figure 4."""
+    """Each row's first weight against its confidence and class share (GNC's Figure 4, bottom)."""
     factors = {"confidence": "confidence when first chosen", "class_share": "its class's share"}
 
     def draw(axes: Axes, panel: tuple[str, list[RowWeight]]) -> None:
         factor, rows = panel
-        for right, own in _grouped(rows, lambda row: row.right).items():
-            label, color, marker = _VERDICTS[right]
-            points = [getattr(row, factor) for row in own], [row.weight for row in own]
+        for right, group in _grouped(rows, lambda row: row.right).items():
+            label, color, marker = _POINTS[right]
+            points = [getattr(row, factor) for row in group], [row.weight for row in group]
             axes.plot(*points, marker, color=color, ms=3, alpha=0.5, label=f"{label} pseudo-label")
         _trend(axes, [getattr(row, factor) for row in rows], [row.weight for row in rows], "k")
         axes.set(xlabel=factors[factor], ylabel=f"weight in round {min(r.round for r in rows)}")
@@ -121,11 +124,13 @@ def _first_weights(weights: Sequence[RowWeight]) -> Figure | None:
 
 
 def _errors_by_round(rounds: Sequence[RoundError], design: Design) -> Figure | None:
+    """The share of wrong pseudo-labels in each round, by count and by weight."""
+
     def draw(axes: Axes, found: list[RoundError]) -> None:
-        for method, own in _grouped(found, lambda r: r.method).items():
-            # Runs may end at different rounds, and a mean over the rest would fake a trend.
-            last = min(runs[-1].round for runs in _grouped(own, lambda r: r.seed).values())
-            shared, style = [r for r in own if r.round <= last], _style(method, design)
+        for method, group in _grouped(found, lambda r: r.method).items():
+            # Stop at the shortest run: a mean over fewer and fewer seeds would show a false trend.
+            last = min(runs[-1].round for runs in _grouped(group, lambda r: r.seed).values())
+            shared, style = [r for r in group if r.round <= last], _style(method, design)
             _curve(axes, [(r.round, 100 * (r.error or 0)) for r in shared], style)
             if any(r.weighted_error != r.error for r in shared):
                 known = (r for r in shared if r.weighted_error is not None)
@@ -138,6 +143,7 @@ def _errors_by_round(rounds: Sequence[RoundError], design: Design) -> Figure | N
 
 
 def _sweeps(scores: Sequence[Score], design: Design) -> Figure | None:
+    """The score against the value of each swept setting."""
     points = {name: variant.point for name, variant in design.methods.items() if variant.point}
 
     def draw(axes: Axes, runs: list[Score]) -> None:
@@ -154,14 +160,17 @@ def _sweeps(scores: Sequence[Score], design: Design) -> Figure | None:
 def _panels(
     panels: Mapping[Any, T], draw: Callable[[Axes, T], None], title: str, height: float = _HEIGHT
 ) -> Figure | None:
-    """A grid under one legend. A panel's key is its title, or a tuple that starts with it."""
+    """Calls `draw` on each value of `panels`, in a grid of axes with one shared legend.
+
+    A key of `panels` is the panel's title, or a tuple that starts with the title.
+    """
     if not panels:
         return None
     columns = min(len(panels), _COLUMNS)
     rows = -(-len(panels) // columns)
     size = _WIDTH * max(columns, 2), height * rows + 0.6
     figure = Figure(size, layout="constrained")
-    legend: dict[str, Any] = {}
+    legend: dict[str, Artist] = {}
     for number, (key, contents) in enumerate(panels.items(), 1):
         axes = figure.add_subplot(rows, columns, number)
         axes.set_title(key if isinstance(key, str) else key[0])
@@ -171,15 +180,15 @@ def _panels(
         legend.update(zip(labels, handles, strict=True))
     figure.suptitle(title)
     if legend:
-        places: Any = {"loc": "outside lower center", "ncols": 2 * max(columns, 2) + 1}
-        figure.legend(legend.values(), legend.keys(), frameon=False, **places)
+        n = 2 * max(columns, 2) + 1
+        figure.legend(legend.values(), legend, frameon=False, loc="outside lower center", ncols=n)
     return figure
 
 
 def _curve(axes: Axes, points: Iterable[tuple[float, float]], style: dict[str, Any]) -> None:
-    """A line through the mean at each x, and a band over the range."""
+    """Draws a line through the mean y at each x, and a band from the lowest y to the highest."""
     at = _grouped(sorted(points), lambda point: point[0])
-    found = [spread([y for _, y in own]) for own in at.values()]
+    found = [spread([y for _, y in group]) for group in at.values()]
     lows, highs = [one.min for one in found], [one.max for one in found]
     axes.fill_between(list(at), lows, highs, color=style["color"], alpha=0.12, lw=0)
     axes.plot(list(at), [one.mean for one in found], **style)
@@ -193,13 +202,16 @@ def _trend(axes: Axes, x: Sequence[float], y: Sequence[float], color: str) -> No
 
 
 def _style(method: str, design: Design) -> dict[str, Any]:
-    """The same in every plot. Markers tell methods apart in grey, and past ten colours."""
+    """A method's colour and marker, which are the same in every plot.
+
+    Markers tell the methods apart in greyscale, and when the ten colours repeat.
+    """
     number = list(design.methods).index(method)
     marker = _MARKERS[(number + number // 10) % len(_MARKERS)]
     return {"label": method, "color": f"C{number % 10}", "marker": marker, "ms": 4}
 
 
-def _grouped(items: Iterable[T], key: Callable[[T], Any]) -> dict[Any, list[T]]:
+def _grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     groups = defaultdict(list)
     for item in items:
         groups[key(item)].append(item)

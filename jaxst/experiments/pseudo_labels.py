@@ -1,4 +1,4 @@
-"""A finished run's pseudo-labels, checked against the pool's labels, which it never saw."""
+"""Scores a finished run's pseudo-labels against the pool's true labels, which it never saw."""
 
 import csv
 from collections import Counter
@@ -13,8 +13,8 @@ from jaxst.report.rounds import round_file
 _WEIGHTS_KEPT = 132
 
 
-class Choice(NamedTuple):
-    """A row that a round chose. `right` is None if the pool has no label for it."""
+class ChosenRow(NamedTuple):
+    """A pool row that a round trained on. `right` is None if its true label is unknown."""
 
     row: int
     label: str
@@ -26,7 +26,13 @@ class Choice(NamedTuple):
 def check_run(
     run: Path, summaries: Iterable[Mapping[str, Any]], truth: Sequence[str | None]
 ) -> dict[str, Any]:
-    """The `rounds` and `weights` of a cell's result."""
+    """Computes the `rounds` and `weights` entries of a cell's result.
+
+    Args:
+      run: The run's folder, which has a file of the chosen rows for each round.
+      summaries: The run's summary of each self-training round.
+      truth: The true label of each pool row, or None.
+    """
     passed = {summary["round"]: summary.get("passed") for summary in summaries}
     chosen = {round: _read(run / round_file(round), truth) for round in passed}
     return {
@@ -35,8 +41,8 @@ def check_run(
     }
 
 
-def errors(chosen: Sequence[Choice]) -> dict[str, Any]:
-    """The share of the rows whose pseudo-label is wrong, and their share of the weight."""
+def errors(chosen: Sequence[ChosenRow]) -> dict[str, float | None]:
+    """The share of the rows whose pseudo-label is wrong, and those rows' share of the weight."""
     known = [choice for choice in chosen if choice.right is not None]
     wrong = [choice for choice in known if not choice.right]
     weight = sum(choice.weight for choice in known)
@@ -47,10 +53,11 @@ def errors(chosen: Sequence[Choice]) -> dict[str, Any]:
     }
 
 
-def first_weights(chosen: dict[int, list[Choice]]) -> list[dict[str, Any]]:
-    """Rows of the first round whose weights are not all 1, with their confidence when first chosen.
+def first_weights(chosen: dict[int, list[ChosenRow]]) -> list[dict[str, float | None]]:
+    """A sample of rows from the first round in which some weight differs from 1.
 
-    For GNC, those are the weights after the first episode, and the teacher's confidence.
+    A row's confidence is from the round that first chose it. For GNC, that gives the weights after
+    the first episode and the teacher's confidence.
     """
     confidence: dict[int, float | None] = {}
     for round, rows in chosen.items():
@@ -70,13 +77,13 @@ def first_weights(chosen: dict[int, list[Choice]]) -> list[dict[str, Any]]:
     return []
 
 
-def _read(file: Path, truth: Sequence[str | None]) -> list[Choice]:
-    def choice(line: dict[str, str]) -> Choice:
+def _read(file: Path, truth: Sequence[str | None]) -> list[ChosenRow]:
+    def choice(line: dict[str, str]) -> ChosenRow:
         row, label = int(line["row"]), formulas.restored(line["pseudo_label"])
         true = truth[row - 1]
         confidence = float(line["confidence"]) if line["confidence"] else None
         right = None if true is None else label_key(true) == label_key(label)
-        return Choice(row, label, float(line["weight"]), confidence, right)
+        return ChosenRow(row, label, float(line["weight"]), confidence, right)
 
     with file.open(encoding="utf-8", newline="") as opened:
         return list(map(choice, csv.DictReader(opened)))

@@ -1,22 +1,23 @@
-"""Scores as CSV for programs, and as Markdown and LaTeX tables for readers."""
+"""Formats an experiment's results as CSV files, and as Markdown and LaTeX tables."""
 
 import csv
 import io
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from jaxst.experiments.design import Design
 from jaxst.experiments.results import ExperimentResults, RoundError, RowWeight
-from jaxst.experiments.summaries import Comparison, MethodSummary, Score, Spread, summarize
+from jaxst.experiments.summaries import MethodSummary, Score, SeedComparison, SeedSpread, summarize
 
 MARKDOWN = "tables.md"
 
-_VERDICTS = Comparison._fields[4:]
-_DETAILS = (
-    *("method", "labeled", "pool", *Spread._fields),
+# The stability verdicts, which follow the four numeric fields.
+_VERDICTS = SeedComparison._fields[4:]
+_DETAIL_COLUMNS = (
+    *("method", "labeled", "pool", *SeedSpread._fields),
     *("baseline", "difference", "95% interval", "stability", "seconds"),
 )
-_LATEX = str.maketrans({"_": r"\_", "%": r"\%", "±": r"$\pm$"})
+_LATEX_ESCAPES = str.maketrans({"_": r"\_", "%": r"\%", "±": r"$\pm$"})
 _SHRINK_TO_FIT = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}"
 
 
@@ -27,24 +28,24 @@ class Table(NamedTuple):
 
 
 def files(results: ExperimentResults, design: Design) -> dict[str, str]:
-    """The text of each file, by its name."""
+    """Maps the name of each table's file to its text."""
     scores = results.scores
     summaries = summarize(scores, design.baseline_of)
-    header = (*MethodSummary._fields[:6], *Spread._fields, "baseline")
+    header = (*MethodSummary._fields[:6], *SeedSpread._fields, "baseline")
     rows = ((*s[:6], *s.spread, s.baseline, *s.comparison, s.seconds) for s in summaries)
     tables = _tables(summaries, design, finished=len({(s.task, s.method, s.seed) for s in scores}))
     return {
         "runs.csv": _csv(Score._fields, scores),
         "rounds.csv": _csv(RoundError._fields, results.rounds),
         "weights.csv": _csv(RowWeight._fields, results.weights),
-        "summary.csv": _csv((*header, *Comparison._fields, "seconds"), rows),
+        "summary.csv": _csv((*header, *SeedComparison._fields, "seconds"), rows),
         MARKDOWN: "\n".join(map(_markdown, tables)),
         "tables.tex": "\n".join(map(_latex, tables)),
     }
 
 
 def _tables(summaries: Sequence[MethodSummary], design: Design, finished: int) -> list[Table]:
-    """An overview with a column for each test set, and then each column in full."""
+    """An overview with a column for each test set, then a detailed table for each test set."""
     shown = {
         (s.task, s.test, s.method): s for s in summaries if s.metric == design.tasks[s.task].metric
     }
@@ -59,7 +60,7 @@ def _tables(summaries: Sequence[MethodSummary], design: Design, finished: int) -
         ],
     )
     details = [
-        Table(f"{task}/{test}: {design.tasks[task].metric} in %", _DETAILS, rows)
+        Table(f"{task}/{test}: {design.tasks[task].metric} in %", _DETAIL_COLUMNS, rows)
         for task, test in columns
         if (rows := [_row(s) for key, s in shown.items() if key[:2] == (task, test)])
     ]
@@ -91,7 +92,7 @@ def _percent(value: float | None, sign: str = "") -> str:
     return "" if value is None else f"{100 * value:{sign}z.1f}"
 
 
-def _csv(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+def _csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows([header, *rows])
     return text.getvalue()
@@ -105,12 +106,12 @@ def _markdown(table: Table) -> str:
 
 def _latex(table: Table) -> str:
     header, *rows = (
-        " & ".join(row).translate(_LATEX) + r" \\" for row in [table.header, *table.rows]
+        " & ".join(row).translate(_LATEX_ESCAPES) + r" \\" for row in [table.header, *table.rows]
     )
     lines = [
         r"\begin{table}",
         r"\centering",
-        rf"\caption{{{table.title.translate(_LATEX)}}}",
+        rf"\caption{{{table.title.translate(_LATEX_ESCAPES)}}}",
         _SHRINK_TO_FIT + "{%",
         rf"\begin{{tabular}}{{l{'r' * (len(table.header) - 1)}}}",
         r"\toprule",

@@ -1,7 +1,7 @@
 """The finished cells' results as flat records, from which the tables and plots are made."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from jaxst.experiments.cells import Cell
 from jaxst.experiments.design import Design
@@ -9,7 +9,14 @@ from jaxst.experiments.summaries import Score
 
 
 class RoundError(NamedTuple):
-    """One round of one run. The errors are None if the pool has no labels to check against."""
+    """The quality of the pseudo-labels in one round of one run.
+
+    Attributes:
+      chosen: The number of pool rows that the round trained on.
+      error: The share of them with a wrong pseudo-label, or None if the pool has no true labels.
+      weighted_error: The same, with each row counted by its weight.
+      passed: The share of them above the loss's confidence threshold, if it has one.
+    """
 
     task: str
     method: str
@@ -22,7 +29,13 @@ class RoundError(NamedTuple):
 
 
 class RowWeight(NamedTuple):
-    """One row, in the first round of a run that weighted its rows."""
+    """A pool row's weight in the first round of a run in which some weight differs from 1.
+
+    Attributes:
+      confidence: The model's confidence in the round that first chose the row.
+      class_share: The share of the round's rows that have the same pseudo-label.
+      right: Whether the pseudo-label is correct, or None if the true label is unknown.
+    """
 
     task: str
     method: str
@@ -34,7 +47,12 @@ class RowWeight(NamedTuple):
     right: bool | None
 
 
+Record = TypeVar("Record", RoundError, RowWeight)
+
+
 class ExperimentResults(NamedTuple):
+    """The lines of runs.csv, rounds.csv and weights.csv."""
+
     scores: list[Score]
     rounds: list[RoundError]
     weights: list[RowWeight]
@@ -51,9 +69,10 @@ def collect(
     return results
 
 
-def _record(kind: Any, cell: Cell, stored: Mapping[str, Any]) -> Any:
-    """By name, so that a figure newer than the cell is blank."""
-    return kind(cell.task, cell.method, cell.seed, *map(stored.get, kind._fields[3:]))
+def _record(kind: type[Record], cell: Cell, stored: Mapping[str, Any]) -> Record:
+    """Looks each field up by name. A field that an older jaxst did not store becomes None."""
+    named = {**stored, "task": cell.task, "method": cell.method, "seed": cell.seed}
+    return kind._make(map(named.get, kind.__annotations__))
 
 
 def _score(cell: Cell, test: str, result: Mapping[str, Any]) -> Score:

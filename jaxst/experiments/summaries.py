@@ -10,12 +10,12 @@ from scipy import stats
 
 METRICS = ("accuracy", "macro_f1")
 _CONFIDENCE = 0.95
-# Scores that differ by less are a tie, which rounding must not turn into a verdict.
+# Scores closer than this count as equal, so that a rounding error cannot decide a verdict.
 _TIE = 1e-12
 
 
 class Score(NamedTuple):
-    """One run on one test set."""
+    """One run's scores on one test set. `same_as` names the cell whose result it reused, if any."""
 
     task: str
     test: str
@@ -30,8 +30,8 @@ class Score(NamedTuple):
     same_as: str | None = None
 
 
-class Spread(NamedTuple):
-    """`std` is the sample's, and None for a single run."""
+class SeedSpread(NamedTuple):
+    """A score's statistics over seeds. `std` is the sample standard deviation: None for one run."""
 
     runs: int
     mean: float
@@ -40,8 +40,12 @@ class Spread(NamedTuple):
     max: float
 
 
-class Comparison(NamedTuple):
-    """A mean difference over `pairs` seeds. Its interval and the verdicts need two."""
+class SeedComparison(NamedTuple):
+    """A method against its baseline, on the `pairs` seeds that both have finished.
+
+    `difference` is the mean gain, and `low` and `high` bound its 95% confidence interval. The other
+    fields are the GNC paper's stability verdicts. The interval and the verdicts need two seeds.
+    """
 
     pairs: int = 0
     difference: float | None = None
@@ -56,7 +60,7 @@ class Comparison(NamedTuple):
 
 
 class MethodSummary(NamedTuple):
-    """One method on one test set, by one metric. `seconds` is the median."""
+    """One metric of one method on one test set, over seeds. `seconds` is the median run time."""
 
     task: str
     test: str
@@ -64,35 +68,35 @@ class MethodSummary(NamedTuple):
     method: str
     labeled_rows: int
     unlabeled_rows: int
-    spread: Spread
+    spread: SeedSpread
     baseline: str
-    comparison: Comparison
+    comparison: SeedComparison
     seconds: float | None
 
 
-def spread(values: Sequence[float]) -> Spread:
+def spread(values: Sequence[float]) -> SeedSpread:
     std = statistics.stdev(values) if len(values) > 1 else None
-    return Spread(len(values), statistics.mean(values), std, min(values), max(values))
+    return SeedSpread(len(values), statistics.mean(values), std, min(values), max(values))
 
 
-def compare(method: Mapping[int, float], baseline: Mapping[int, float]) -> Comparison:
-    """Compares scores by seed: a paired t interval, and the GNC paper's verdicts (section 6)."""
+def compare(method: Mapping[int, float], baseline: Mapping[int, float]) -> SeedComparison:
+    """Pairs scores by seed, for a t interval and the verdicts of the GNC paper's section 6."""
     seeds = sorted(method.keys() & baseline.keys())
     if not seeds:
-        return Comparison()
+        return SeedComparison()
     gain = spread([method[seed] - baseline[seed] for seed in seeds])
     ours, theirs = (spread([scores[seed] for seed in seeds]) for scores in (method, baseline))
     if gain.std is None:
-        return Comparison(gain.runs, gain.mean)
+        return SeedComparison(gain.runs, gain.mean)
 
     quantile = float(stats.t.ppf((1 + _CONFIDENCE) / 2, gain.runs - 1))
     margin = quantile * gain.std / math.sqrt(gain.runs)
     interval = gain.mean - margin, gain.mean + margin
     verdicts = *_verdicts(ours, theirs), *_verdicts(theirs, ours)
-    return Comparison(gain.runs, gain.mean, *interval, *verdicts)
+    return SeedComparison(gain.runs, gain.mean, *interval, *verdicts)
 
 
-def _verdicts(a: Spread, b: Spread) -> tuple[bool, bool, bool]:
+def _verdicts(a: SeedSpread, b: SeedSpread) -> tuple[bool, bool, bool]:
     """Whether `a` is strictly more stable than `b`, softly more stable, and less risky."""
     softly = a.mean > b.mean + _TIE and a.min > b.min + _TIE
     less_risky = a.min > b.min + _TIE and (a.std or 0) < (b.std or 0) - _TIE
@@ -100,6 +104,7 @@ def _verdicts(a: Spread, b: Spread) -> tuple[bool, bool, bool]:
 
 
 def summarize(scores: Sequence[Score], baseline_of: Callable[[str], str]) -> list[MethodSummary]:
+    """Summarises each metric for each task, test set and method that has scores."""
     groups: dict[tuple[str, str, str], list[Score]] = defaultdict(list)
     for score in scores:
         groups[score.task, score.test, score.method].append(score)

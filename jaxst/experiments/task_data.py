@@ -1,10 +1,10 @@
-"""A task's rows: read once, and drawn from for each seed."""
+"""Reads a task's files once, and splits its training rows for each seed."""
 
 import dataclasses
 import hashlib
 import json
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -20,7 +20,7 @@ from jaxst.runs.inputs import only_labeled
 
 
 class Split(NamedTuple):
-    """What a run trains on. A part without rows is None, and the pool's labels are kept apart."""
+    """A run's training rows. An empty part is None. The pool's labels are only in `pool_truth`."""
 
     labeled: Rows | None
     pool: Rows | None
@@ -29,7 +29,15 @@ class Split(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class TaskData:
-    """`contents` stand for the training rows in a draw, and `held_out` for all the test rows."""
+    """A task's rows.
+
+    Attributes:
+      task: The task's entry in the config.
+      train: All the rows that a seed may draw from.
+      tests: The rows to score, by the name of their test set.
+      contents: The `draws.content` of each training row.
+      held_out: The `draws.content` of every test row, scored or not. These are never drawn.
+    """
 
     task: TaskConfig
     train: Rows
@@ -38,6 +46,7 @@ class TaskData:
     held_out: set[str]
 
     def split(self, seed: int, pool_labels: bool) -> Split:
+        """Draws the rows for `seed`. With `pool_labels`, the pool joins the labeled rows too."""
         per_class, size = self.task.per_class, self.task.pool
         labels = self.train.labels()
         draw = draws.draw_training(self.contents, labels, self.held_out, seed, per_class, size)
@@ -47,17 +56,19 @@ class TaskData:
         return Split(labeled or None, _without_labels(pool) or None, pool.labels())
 
     def digest(self) -> str:
-        """A hash of the rows that decide the draws."""
+        """A hash of the training rows and test texts, which together decide what a seed draws."""
         rows = [self.contents, self.train.digest(), sorted(self.held_out)]
         return hashlib.sha256(json.dumps(rows).encode()).hexdigest()
 
 
 def read_task(task: TaskConfig, options: DataConfig, say: Callable[[str], None]) -> TaskData:
+    """Reads the task's training and test files. `say` gets any warnings about them."""
+
     def read(source: str, labels: Labels) -> tuple[Rows, list[str]]:
         rows = tables.read(source, options, labels=labels)
         for note in rows.notes:
             say(f"{rows.name}: {note}")
-        return rows, list(_stored_contents(rows, source, options))
+        return rows, list(_raw_contents(rows, source, options))
 
     train, contents = read(task.train, "required" if task.per_class else "optional")
     if options.paraphrase_column:
@@ -75,22 +86,27 @@ def read_task(task: TaskConfig, options: DataConfig, say: Callable[[str], None])
         held_out.update(texts)
         for note in notes:
             say(note)
-    if alike := draws.near_repeats(contents, held_out):
+    if repeats := draws.near_repeats(contents, held_out):
         say(
-            f"{train.name}: {alike} texts differ from a test text only in spacing, and may be "
-            "drawn. Remove them, or space both files alike."
+            f"{train.name}: {repeats} texts differ from a test text only in spacing, and may be "
+            "drawn. Remove them, or space both files repeats."
         )
     return TaskData(task, train, tests, contents, held_out)
 
 
-def _stored_contents(rows: Rows, source: str, options: ReadOptions) -> Iterator[str]:
-    """Texts as the source spells them, so that how the reader tidies them cannot move a draw."""
+def _raw_contents(rows: Rows, source: str, options: ReadOptions) -> Iterator[str]:
+    """Each row's text exactly as in the file, before the reader cleans it.
+
+    Draws hash these, so that a change to the cleaning cannot change which rows a seed gets.
+    """
     chunks = tables.stream(source, options)
     records = (cells for chunk in chunks for cells in zip(*chunk.columns.values(), strict=True))
     for text, cells in zip(rows.each_text(), records, strict=True):
-        stored: dict[Any, str] = {as_text(cell): cell for cell in cells if isinstance(cell, str)}
+        raw: dict[str | None, str] = {
+            as_text(cell): cell for cell in cells if isinstance(cell, str)
+        }
         parts = [text] if isinstance(text, str) else text
-        yield draws.content([stored.get(part, part) for part in parts])
+        yield draws.content([raw.get(part, part) for part in parts])
 
 
 def _take(rows: Rows, numbers: list[int]) -> Rows:

@@ -1,7 +1,7 @@
 import pytest
 from scipy import stats
 
-from jaxst.experiments.summaries import Comparison, Score, compare, spread, summarize
+from jaxst.experiments.summaries import Score, SeedComparison, compare, spread, summarize
 
 BASELINE = {0: 0.5, 1: 0.6, 2: 0.7}
 
@@ -15,8 +15,8 @@ def test_the_interval_pairs_runs_by_seed():
     result = compare({2: 0.74, 0: 0.51, 1: 0.62, 9: 0.0}, BASELINE | {7: 1.0})
     expected = stats.ttest_rel([0.51, 0.62, 0.74], [0.5, 0.6, 0.7]).confidence_interval()
     assert result[:4] == pytest.approx((3, 0.07 / 3, expected.low, expected.high))
-    assert compare({0: 0.75}, BASELINE) == Comparison(1, 0.25)
-    assert compare({5: 0.75}, BASELINE) == Comparison()
+    assert compare({0: 0.75}, BASELINE) == SeedComparison(1, 0.25)
+    assert compare({5: 0.75}, BASELINE) == SeedComparison()
 
 
 @pytest.mark.parametrize(
