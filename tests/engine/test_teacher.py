@@ -87,11 +87,13 @@ def test_an_entailment_model_can_be_its_own_student(train, checkpoint, judged):
 
 
 def test_an_entailment_student_with_labels_claims_no_held_out_gain(train, task, checkpoint):
-    metrics = train(
-        model=checkpoint("bert-nli"), labeled=task["rows"]["labeled"], test=None
-    ).metrics
-    assert metrics["verdict"]["answer"] in ("unknown", "kept_start")
-    assert metrics["findings"]["calibrated"]
+    # Without the guard, since a run that it stops would have no gain to claim in any case.
+    settings = {"model": checkpoint("bert-nli"), "auto.guard": False}
+    metrics = train(**settings, labeled=task["rows"]["labeled"], test=None).metrics
+    verdict, findings = metrics["verdict"], metrics["findings"]
+    assert (verdict["answer"], verdict["basis"], len(metrics["rounds"])) == ("unknown", None, 2)
+    assert findings["held_out_accuracy"] == findings["held_out_accuracy_at_start"]
+    assert findings["calibrated"]
 
 
 def test_an_interrupted_run_does_not_ask_the_teacher_again(train, judged, tmp_path):

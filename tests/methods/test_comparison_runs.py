@@ -8,6 +8,7 @@ import jaxst
 from jaxst import config
 from jaxst.methods import MeanTeacher
 from jaxst.runs import settings
+from tests import toy
 from tests.resuming import assert_unbroken, interrupt
 
 
@@ -35,7 +36,15 @@ def test_a_method_runs_its_own_term_and_resumes_within_it(task, tmp_path, method
     start, summary = metrics["rounds"]
     assert summary["steps"] == 4
     assert summary[term] > 0
-    assert metrics["test"]["accuracy"] > 0.7
+    # Four steps are too few to gain accuracy. They must train the model, and not harm it.
+    before, after = metrics["start"], metrics["test"]
+    assert after["accuracy"] > before["accuracy"] - 0.06
+    assert after["calibration_error"] != pytest.approx(before["calibration_error"], abs=1e-4)
+    if method != "ust":  # UST's term draws the rows, and is no part of its loss.
+        without = settings | {method: settings[method] | {"weight": 0}}
+        train(task, **without, out=tmp_path / "without")
+        gap = toy.weights(tmp_path / "whole") - toy.weights(tmp_path / "without")
+        assert np.abs(gap).max() > 1e-3
 
     midway = start["steps"] + 2
     interrupt(task["config"], tmp_path / "broken", midway, **task["rows"], **settings)

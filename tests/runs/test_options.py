@@ -9,6 +9,7 @@ import jaxst
 from jaxst.engine.tracing import abstract_state, traced_steps
 from jaxst.methods import Plan
 from jaxst.runs.pipeline import dry_run
+from jaxst.training import passes
 from jaxst.training.optimizer import OptimizerConfig, split_frozen
 from jaxst.training.step import new_state
 from tests import toy
@@ -102,21 +103,35 @@ def test_accumulation_remat_and_pass_size_keep_the_result(finished, task):
     np.testing.assert_allclose(*losses, rtol=1e-3)
 
 
-@pytest.mark.parametrize(
-    ("change", "step", "mark"),
-    [
-        ({"accumulation": 2}, "labels-only step", "scan["),
-        ({"remat": True}, "labels-only step", "remat"),
-        ({"pass_tokens": 112}, "pool pass", "i32[7,1,16]"),
-    ],
-)
-def test_compute_options_reach_the_compiled_steps(task_files, change, step, mark):
-    def program(compute):
-        setup = dry_run(task_files["config"], {"compute": compute, "method": "supervised"})
+def test_compute_options_reach_the_compiled_steps(task_files):
+    def traced(step, **compute):
+        changes = {"compute": compute | {"packing": False}, "method": "supervised"}
+        setup = dry_run(task_files["config"], changes)
         model = setup.model(jax.devices()[:1], place=abstract_state)
-        return str(traced_steps(setup.job, model)[step].jaxpr)
+        return traced_steps(setup.job, model)[step]
 
-    assert program(change).count(mark) > program({}).count(mark)
+    usual = str(traced("labels-only step").jaxpr)
+    assert "i32[1,7,1,16]" in usual
+    # The 7 rows of a step become 2 micro-batches of 4, which a scan takes in turn.
+    halved = str(traced("labels-only step", accumulation=2).jaxpr)
+    assert "i32[2,4,1,16]" in halved
+    assert halved.count("scan[") > usual.count("scan[")
+    # The backward pass computes the layer's products again.
+    recomputed = str(traced("labels-only step", remat=True).jaxpr)
+    assert recomputed.count("dot_general") > usual.count("dot_general")
+    assert "i32[7,1,16]" in str(traced("pool pass", pass_tokens=112).jaxpr)
+
+
+def test_pass_tokens_decides_the_rows_of_a_scoring_batch(task, monkeypatch):
+    shapes, pass_step = set(), passes.pass_step
+
+    def spy(model, batch, *others):
+        shapes.add(batch.segments.shape)
+        return pass_step(model, batch, *others)
+
+    monkeypatch.setattr(passes, "pass_step", spy)
+    train(task, method="supervised", finetune={"steps": 0}, compute={"pass_tokens": 64})
+    assert {rows * length for rows, _, length in shapes} == {64}
 
 
 def test_bfloat16_computes_roughly_and_keeps_float32_weights(finished, task, tmp_path):

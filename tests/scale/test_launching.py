@@ -66,7 +66,9 @@ def test_the_compiler_is_cut_off_from_the_network(task_files, monkeypatch, allow
     monkeypatch.setattr(tpu.subprocess, "run", run)
     assert tpu.plan(config.combined(task_files["config"]), "v4:2x2x4", allow_network).fits
     [(command, environment)] = calls
-    assert (command[0] == "unshare") != allow_network
+    wrapper = command[: command.index(tpu.sys.executable)]
+    assert wrapper == ([] if allow_network else ["unshare", "--map-root-user", "--net"])
+    assert (environment["HF_HUB_OFFLINE"], environment["JAX_PLATFORMS"]) == ("1", "cpu")
     assert (environment["TPU_ACCELERATOR_TYPE"], environment["TPU_SKIP_MDS_QUERY"]) == (
         "v4-32",
         "1",

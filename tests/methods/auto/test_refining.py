@@ -89,15 +89,23 @@ def test_descriptions_count_as_evidence():
 
 def test_a_held_out_rows_label_has_no_say_in_its_own_probabilities():
     evidence, _ = world()
-    row = np.flatnonzero(evidence.folds.assigned == 0)[0]
-    moved = evidence.folds.labeled.embeddings.copy()
-    moved[1:, row] += 5  # As if the other folds had learnt it by heart.
-    anchors = evidence.anchors._replace(embeddings=moved[1])
-    folds = evidence.folds._replace(labeled=evidence.folds.labeled._replace(embeddings=moved))
+    rows = [0, 1, 2]  # One of each class, all held out together in fold 0.
+    # With blank logits, swapping labels leaves the folds' accuracy, and so the temperature, alone.
+    labeled = evidence.folds.labeled._replace(logits=0 * evidence.folds.labeled.logits)
+    evidence = evidence._replace(folds=evidence.folds._replace(labeled=labeled))
+    before = review(evidence).held_out[1]  # The probabilities after self-training.
+
+    labels = evidence.anchors.labels.copy()
+    labels[rows] = [1, 2, 0]
+    moved = labeled.embeddings.copy()
+    moved[1:, rows] += 5  # As if the other folds, and so the average model, had memorised them.
+    anchors = evidence.anchors._replace(embeddings=moved[1], labels=labels)
+    folds = evidence.folds._replace(labeled=labeled._replace(embeddings=moved))
     measures = evidence.measures | {"embeddings": evidence.measures["embeddings"][:, ::-1]}
-    before = review(evidence).held_out[:, row]
-    after = review(Evidence(measures, anchors, folds=folds)).held_out[:, row]
-    np.testing.assert_allclose(after, before, atol=0.05)
+    after = review(Evidence(measures, anchors, folds=folds)).held_out[1]
+    np.testing.assert_allclose(after[rows], before[rows], atol=1e-5)
+    others = np.flatnonzero(folds.assigned == 0)[len(rows) :]
+    assert np.abs(after - before)[others].max() > 0.01
 
 
 def test_rows_that_say_nothing_of_their_labels_are_scored_near_chance():
@@ -146,8 +154,10 @@ def test_the_saved_head_is_calibrated_for_new_rows_and_not_for_those_it_was_fitt
         return softmax(new @ params["head"]["kernel"] + params["head"]["bias"], 1).max(1).mean()
 
     target = 0.7 / (0.7 + 0.85 * 0.3)
-    assert confidence(method.final_params(state, for_training)) == pytest.approx(target, abs=0.03)
+    assert confidence(method.final_params(state, for_training)) == pytest.approx(target, abs=0.01)
     assert confidence(for_training) < target - 0.06
+    fitted = pool @ for_training["head"]["kernel"] + for_training["head"]["bias"]
+    assert softmax(fitted, 1).max(1).mean() == pytest.approx(target, abs=1e-3)
 
 
 def test_the_draw_favours_sure_rows_and_the_weights_follow_confidence():

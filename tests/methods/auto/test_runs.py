@@ -39,21 +39,23 @@ def done(task, tmp_path_factory):
     return folder, train(task, out=folder)
 
 
-def test_auto_is_the_default_and_learns(done):
+def test_auto_is_the_default_and_learns(done, task):
     metrics = done[1].metrics
     assert config.parse({}).method == metrics["method"] == "auto"
     assert metrics["rounds"][0]["steps"] == 3 * 6
     assert metrics["rounds"][1]["chosen"] == 60
-    assert metrics["test"]["accuracy"] >= metrics["start"]["accuracy"] > 0.7
     assert sum(metrics["class_prior"].values()) == pytest.approx(1)
     assert "stopped" not in metrics
+    # The shared task's pool of 101 rows is too small to add anything to its labels.
+    larger = train(task, unlabeled=toy.texts(toy.rows(600, seed=1))).metrics
+    assert larger["test"]["accuracy"] - 0.1 > larger["start"]["accuracy"] > 0.7
 
 
 def test_the_saved_model_is_a_little_surer_than_the_held_out_estimate(done):
     estimate = done[1].metrics["findings"]["held_out_accuracy"]
     sure = done[1].model.predict_proba(toy.texts(toy.rows(600, seed=7))).max(axis=1).mean()
-    assert sure > estimate
-    assert sure == pytest.approx(estimate / (estimate + 0.85 * (1 - estimate)), abs=0.03)
+    target = estimate / (estimate + 0.85 * (1 - estimate))
+    assert sure == pytest.approx(target, abs=(target - estimate) / 3)
 
 
 def test_test_rows_never_influence_the_model(done, task, tmp_path):
@@ -72,12 +74,15 @@ def test_an_interrupted_run_ends_bit_for_bit(done, task, tmp_path, step):
         assert (tmp_path / name).read_text() == (done[0] / name).read_text()
 
 
-def test_each_fold_trains_without_its_rows_and_the_start_is_their_mean(task, monkeypatch):
-    trained_on, models = [], []
+def test_each_fold_trains_without_its_rows_and_the_start_is_their_mean(
+    task, task_files, monkeypatch
+):
+    trained_on, starts, models = [], [], []
     step, added = trainer.train_step, folds.FoldAverage.added
 
     def spy_step(state, base, batches, *args):
         trained_on.append(np.asarray(batches["labeled"].index).ravel())
+        starts.append(jax.tree.map(np.array, state.params))
         return step(state, base, batches, *args)
 
     def spy_added(soup, fold, params, *args):
@@ -86,9 +91,16 @@ def test_each_fold_trains_without_its_rows_and_the_start_is_their_mean(task, mon
 
     monkeypatch.setattr(trainer, "train_step", spy_step)
     monkeypatch.setattr(folds.FoldAverage, "added", spy_added)
-    run = train(task, method="supervised", finetune={"folds": 3}, test=None)
+    settings = {"method": "supervised", "finetune": {"folds": 3}}
+    run = train(task, **settings, test=None)
     unseen = [set(range(21)) - set(np.ravel(trained_on[6 * f : 6 * f + 6])) for f in range(3)]
     assert sorted(row for rows in unseen for row in rows) == list(range(21))
+    # A fold's rows must not reach its model through an earlier fold, or through the first head.
+    chex.assert_trees_all_equal(*(start["layer_0"] for start in starts[::6]))
+    heads = [start["head"]["kernel"] for start in starts[::6]]
+    assert min(np.abs(heads[f] - heads[f - 1]).max() for f in range(3)) > 1e-3
+    job = dry_run(task_files["config"], settings).job
+    assert unseen == [set(np.flatnonzero(job.folds == fold)) for fold in range(3)]
     soup = run.model._predictor.saved.pretrained.params["layer_0"]["attention"]["query"]["kernel"]
     np.testing.assert_allclose(soup, np.mean(models, axis=0), atol=1e-6)
     assert np.abs(models[0] - models[1]).max() > 1e-4
