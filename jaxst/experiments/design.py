@@ -131,9 +131,7 @@ class Design:
 def read_design(path: str | PathLike[str]) -> Design:
     """Reads an experiment's YAML file, and validates the settings of every task and method."""
     file = validated(_File, read_yaml(path))
-    tasks = {
-        name: validated(TaskConfig, task, f"tasks.{name}.") for name, task in file.tasks.items()
-    }
+    tasks = {key: validated(TaskConfig, raw, f"tasks.{key}.") for key, raw in file.tasks.items()}
     methods: dict[str, Variant] = {}
     for name, variant in _variants(file.methods):
         if methods.setdefault(name, variant) is not variant:

@@ -58,11 +58,9 @@ class ExperimentResults(NamedTuple):
     weights: list[RowWeight]
 
 
-def collect(
-    design: Design, finished: Iterable[tuple[Cell, Mapping[str, Any]]]
-) -> ExperimentResults:
+def collect(design: Design, done: Iterable[tuple[Cell, Mapping[str, Any]]]) -> ExperimentResults:
     results = ExperimentResults([], [], [])
-    for cell, result in finished:
+    for cell, result in done:
         results.scores.extend(_score(cell, test, result) for test in design.tasks[cell.task].test)
         results.rounds.extend(_record(RoundError, cell, found) for found in result["rounds"])
         results.weights.extend(_record(RowWeight, cell, found) for found in result["weights"])

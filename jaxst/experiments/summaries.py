@@ -112,12 +112,12 @@ def summarize(scores: Sequence[Score], baseline_of: Callable[[str], str]) -> lis
     def summary(task: str, test: str, method: str, metric: str) -> MethodSummary:
         runs, baseline = groups[task, test, method], baseline_of(method)
         rivals = [] if method == baseline else groups.get((task, test, baseline), [])
-        ours, theirs = ({s.seed: getattr(s, metric) for s in group} for group in (runs, rivals))
+        ours, base = ({s.seed: getattr(s, metric) for s in group} for group in (runs, rivals))
         times = [run.seconds for run in runs if run.seconds is not None]
         seconds = statistics.median(times) if times else None
         name = task, test, metric, method, runs[0].labeled_rows, runs[0].unlabeled_rows
         return MethodSummary(
-            *name, spread([*ours.values()]), baseline, compare(ours, theirs), seconds
+            *name, spread([*ours.values()]), baseline, compare(ours, base), seconds
         )
 
     return [summary(*group, metric) for group in groups for metric in METRICS]

@@ -102,9 +102,7 @@ def _raw_contents(rows: Rows, source: str, options: ReadOptions) -> Iterator[str
     chunks = tables.stream(source, options)
     records = (cells for chunk in chunks for cells in zip(*chunk.columns.values(), strict=True))
     for text, cells in zip(rows.each_text(), records, strict=True):
-        raw: dict[str | None, str] = {
-            as_text(cell): cell for cell in cells if isinstance(cell, str)
-        }
+        raw = {as_text(cell): cell for cell in cells if isinstance(cell, str)}
         parts = [text] if isinstance(text, str) else text
         yield draws.content([raw.get(part, part) for part in parts])
 
