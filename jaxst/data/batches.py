@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxst.data.packing import EMPTY
+from jaxst.data.packing import EMPTY, RowShape
 from jaxst.data.tokenizing import Corpus
 
 
@@ -72,19 +72,35 @@ def build_batch(
     corpus = source.corpus
     index = np.full((len(rows), layout.shape[1]), EMPTY, np.int32)
     index[rows < len(layout)] = layout[rows[rows < len(layout)]]
-    ids, types, positions, segments = np.zeros((4, len(rows), corpus.views, length), np.int32)
-    for row, view in np.ndindex(len(rows), corpus.views):
-        start = 0
-        for slot, text in enumerate(index[row][index[row] != EMPTY].tolist()):
-            text_ids, text_types = corpus.tokens(text, view)
-            span = row, view, slice(start, start + len(text_ids))
-            ids[span], types[span] = text_ids, text_types
-            positions[span], segments[span] = np.arange(len(text_ids)), slot + 1
-            start += len(text_ids)
     present = index != EMPTY
+    ids, types, positions, segments = _fill_rows(corpus, index, length)
     labels = np.where(present, 0 if source.labels is None else source.labels[index], 0)
     weights = np.where(present, 1 if source.weights is None else source.weights[index], 0)
     labels, weights = labels.astype(np.int32), weights.astype(np.float32)
     share = (present / (texts_per_step or max(1, np.sum(layout != EMPTY)))).astype(np.float32)
     place = (first_place + rows).astype(np.int32)
     return Batch._make((ids, types, positions, segments, index, labels, weights, share, place))
+
+
+def blank_batch(rows: int, views: int, shape: RowShape) -> Batch:
+    """A batch of padding, for compiling a step before there are texts."""
+    tokens = np.zeros((4, rows, views, shape.length), np.int32)
+    index = np.full((rows, shape.slots), EMPTY, np.int32)
+    zeros, place = np.zeros(index.shape, np.float32), np.arange(rows, dtype=np.int32)
+    return Batch._make((*tokens, index, np.zeros_like(index), zeros, zeros, place))
+
+
+def _fill_rows(corpus: Corpus, index: np.ndarray, length: int) -> np.ndarray:
+    """The ids, types, positions and segments of rows that hold the texts `index` [rows, slots]."""
+    rows, views = len(index), corpus.views
+    # In the order of their tokens in the result: by row, then view, then slot.
+    row, view, slot = np.nonzero(np.repeat(index[:, None] != EMPTY, views, axis=1))
+    ids, types, positions, sizes = corpus.gather(index[row, slot].astype(np.int64) * views + view)
+    filled = np.bincount(row * views + view, sizes, rows * views).reshape(rows, views, 1)
+    is_token = np.arange(length) < filled
+    result = np.zeros((4, rows, views, length), np.int32)
+    for field, values in zip(
+        result, (ids, types, positions, np.repeat(slot + 1, sizes)), strict=True
+    ):
+        field[is_token] = values
+    return result

@@ -1,14 +1,13 @@
-"""Tokenizes texts once, and keeps the token ids in a memory-mapped Arrow file."""
+"""Tokenizes texts once, and keeps the token ids in memory-mapped files."""
 
 import dataclasses
 import itertools
 import mmap
-import tempfile
 from collections.abc import Iterable, Sequence
-from typing import Literal
+from tempfile import TemporaryFile
+from typing import IO, Literal
 
 import numpy as np
-import pyarrow as pa
 from tokenizers import Encoding, Tokenizer
 
 from jaxst.data.templates import Prompt, Template, Text, prompts
@@ -19,7 +18,6 @@ Truncation = Literal["head", "head-tail"]
 _PROMPTS_PER_CHUNK = 1024
 # An upper bound on a token's length, used to drop the middle of a huge text before tokenizing.
 _CHARACTERS_PER_TOKEN = 64
-_SCHEMA = pa.schema({"ids": pa.list_(pa.int32()), "types": pa.list_(pa.int8())})
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,30 +43,32 @@ class Corpus:
         truncated: The number of rows that were cut to the maximum length.
     """
 
-    def __init__(self, chunks: Sequence[pa.RecordBatch], views: int, truncated: int) -> None:
-        self.views = views
-        self.truncated = truncated
-        self._chunks = [
-            (
-                np.asarray(c["ids"].offsets),
-                np.asarray(c["ids"].values),
-                np.asarray(c["types"].values),
-            )
-            for c in chunks
-        ]
-        self._chunk_size = len(chunks[0]) if chunks else 1
-        lengths = [np.diff(offsets) for offsets, _, _ in self._chunks] or [np.zeros(0, np.int32)]
-        self.lengths: np.ndarray = np.concatenate(lengths).reshape(-1, views).max(axis=1)
+    def __init__(
+        self, ids: np.ndarray, types: np.ndarray, offsets: np.ndarray, views: int, truncated: int
+    ) -> None:
+        """Input `i`, which is `row * views + view`, has the tokens `offsets[i]:offsets[i + 1]`."""
+        self._ids, self._types, self._offsets = ids, types, offsets
+        self.views, self.truncated = views, truncated
+        self.lengths: np.ndarray = np.diff(offsets).reshape(-1, views).max(axis=1).astype(np.int32)
 
     def __len__(self) -> int:
         return len(self.lengths)
 
     def tokens(self, row: int, view: int = 0) -> tuple[np.ndarray, np.ndarray]:
         """The token ids and type ids of one view of one row."""
-        chunk, place = divmod(row * self.views + view, self._chunk_size)
-        offsets, ids, types = self._chunks[chunk]
-        span = slice(offsets[place], offsets[place + 1])
-        return ids[span], types[span]
+        return self.gather(np.array([row * self.views + view]))[:2]
+
+    def gather(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """The tokens of `inputs`, each numbered `row * views + view`, one input after another.
+
+        Returns:
+            Each token's id, type id and position within its input, and each input's length.
+        """
+        starts = self._offsets[inputs]
+        sizes = self._offsets[inputs + 1] - starts
+        positions = np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+        places = np.repeat(starts, sizes) + positions
+        return self._ids[places], self._types[places], positions, sizes
 
 
 def tokenize(texts: Iterable[Text], tokenizer: Tokenizer, wording: Wording) -> Corpus:
@@ -81,20 +81,30 @@ def tokenize_each(
     """Tokenizes each text with its own `Wording`, a chunk at a time to bound memory."""
     remaining, truncated = iter(worded), 0
     rows_per_chunk = max(1, _PROMPTS_PER_CHUNK // views)
-    with tempfile.TemporaryFile() as file:
-        with pa.ipc.new_stream(file, _SCHEMA) as writer:
-            while rows := list(itertools.islice(remaining, rows_per_chunk)):
-                chunk, cut = _tokenize_chunk(rows, tokenizer, views)
-                writer.write_batch(chunk)
-                truncated += cut
-        file.flush()
-        mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    return Corpus(list(pa.ipc.open_stream(pa.py_buffer(mapped))), views, truncated)
+    with TemporaryFile() as ids, TemporaryFile() as types, TemporaryFile() as offsets:
+        offsets.write(np.zeros(1, np.int64).data)
+        while rows := list(itertools.islice(remaining, rows_per_chunk)):
+            new_ids, new_types, cut = _tokenize_chunk(rows, tokenizer, views)
+            # A type id is one byte, so that file's size is the number of tokens so far.
+            offsets.write((types.tell() + np.cumsum([*map(len, new_ids)], dtype=np.int64)).data)
+            ids.write(np.fromiter(itertools.chain(*new_ids), np.int32).data)
+            types.write(np.fromiter(itertools.chain(*new_types), np.int8).data)
+            truncated += cut
+        arrays = _mapped(ids, np.int32), _mapped(types, np.int8), _mapped(offsets, np.int64)
+    return Corpus(*arrays, views, truncated)
+
+
+def _mapped(file: IO[bytes], dtype: type[np.integer]) -> np.ndarray:
+    """The file's contents, which stay readable after it is closed. No empty file can be mapped."""
+    file.flush()
+    return np.frombuffer(
+        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if file.tell() else b"", dtype
+    )
 
 
 def _tokenize_chunk(
     rows: Sequence[tuple[Text, Wording]], tokenizer: Tokenizer, views: int
-) -> tuple[pa.RecordBatch, int]:
+) -> tuple[list[list[int]], list[list[int]], int]:
     inputs = [
         prompt
         for text, wording in rows
@@ -111,7 +121,7 @@ def _tokenize_chunk(
             ids[-1] = list(itertools.compress(ids[-1], keep))
             types[-1] = list(itertools.compress(types[-1], keep))
             cut.add(place // views)
-    return pa.record_batch([ids, types], schema=_SCHEMA), len(cut)
+    return ids, types, len(cut)
 
 
 def _ends(text: Text, wording: Wording) -> Text:

@@ -6,6 +6,7 @@ import numpy as np
 from flax import struct
 
 from jaxst.data.batches import Source, build_batch
+from jaxst.data.tokenizing import Corpus
 from jaxst.methods import Outputs
 
 LENGTH, WORDS, WIDTH, CLASSES = 8, 12, 4, 3
@@ -64,18 +65,16 @@ def kl(p, q):
     return np.sum(p * np.log(np.maximum(p, 1e-30) / q), axis=-1)
 
 
-class _Texts(list):
-    views = 1
-
-    def tokens(self, row, view):
-        return self[row], 0
+def _corpus(texts):
+    ids, offsets = np.concatenate(texts), np.cumsum([0, *map(len, texts)])
+    return Corpus(ids, np.zeros_like(ids), offsets, views=1, truncated=0)
 
 
 def batch(texts, labels=None, slots=1, padding=0, first_place=0):
     """`texts` are lists of word numbers. `padding` adds empty rows, as more devices would."""
     layout = np.pad(np.arange(len(texts)), (0, -len(texts) % slots), constant_values=-1)
     layout = layout.reshape(-1, slots)
-    source = Source(_Texts(texts), None if labels is None else np.array(labels))
+    source = Source(_corpus(texts), None if labels is None else np.array(labels))
     return build_batch(source, layout, np.arange(len(layout) + padding), LENGTH, first_place)
 
 
