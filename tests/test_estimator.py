@@ -1,11 +1,13 @@
+import types
+
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
-from sklearn.model_selection import cross_val_score
+from sklearn.model_selection import KFold, cross_val_predict, cross_val_score
 
-from jaxst import JaxstError, TextClassifier
+from jaxst import JaxstError, TextClassifier, estimator
 from tests import toy
 
 NUMBERS = {"fruit": 2, "sport": 10, "weather": 30}
@@ -35,10 +37,10 @@ def test_fit_is_train_with_the_classes_of_y(task, finished, partly_labeled, name
 def test_it_survives_clone_and_cross_validation(task, partly_labeled):
     texts, labels = partly_labeled
     # Unpacked, both folds have the same shapes, and compile once.
-    estimator = TextClassifier(config=task["config"] | {"compute": {"packing": False}})
-    assert clone(estimator).get_params() == estimator.get_params()
+    unfitted = TextClassifier(config=task["config"] | {"compute": {"packing": False}})
+    assert clone(unfitted).get_params() == unfitted.get_params()
     y = np.array([NUMBERS[label] for label in labels] + [-1] * 101)
-    assert cross_val_score(estimator, texts, y, cv=2, error_score="raise").mean() > 0.5
+    assert cross_val_score(unfitted, texts, y, cv=2, error_score="raise").mean() > 0.5
 
 
 def test_parameters_reach_the_run(task, checkpoint):
@@ -66,6 +68,74 @@ def test_given_classes_take_their_spelling_and_type_from_y(task, names, classes)
     fitted = TextClassifier("supervised", classes=classes, config=task["config"]).fit(texts, y)
     assert list(fitted.classes_) == sorted(set(y))
     assert fitted.score(texts, y) == 1
+
+
+@pytest.fixture
+def runs(monkeypatch):
+    """Replaces training with a model that goes by a text's last word, and records each call."""
+    calls = []
+
+    def train(config, **arguments):
+        calls.append(arguments)
+        classes = list(arguments["classes"])
+        by_word = {text.split()[-1]: classes.index(label) for text, label in arguments["labeled"]}
+
+        def predict_proba(texts):
+            return np.eye(len(classes))[[by_word.get(text.split()[-1], 0) for text in texts]]
+
+        return types.SimpleNamespace(
+            model=types.SimpleNamespace(predict_proba=predict_proba), metrics={}
+        )
+
+    monkeypatch.setattr(estimator, "train", train)
+    return calls
+
+
+TEXTS = ["so good", "so bad", "so what"] * 8
+
+
+@pytest.mark.parametrize(
+    ("y", "cv"),
+    [
+        ([3, 7, -1], 2),
+        ([3, 7, None], 2),
+        (np.array(["a", "b", -1]), 2),
+        (["a", "b", None], KFold(2)),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:Number of classes in training fold")
+def test_cross_validation_ignores_unlabeled_rows(runs, y, cv):
+    y = list(y) * 8
+    assert cross_val_score(TextClassifier(), TEXTS, y, cv=cv, error_score="raise").tolist() == [
+        1,
+        1,
+    ]
+    assert cross_val_predict(TextClassifier(), TEXTS, y, cv=cv).tolist()[:3] == [y[0], y[1], y[0]]
+    for classes in (None, y[:2]):
+        unfitted = TextClassifier(classes=classes)
+        probabilities = cross_val_predict(unfitted, TEXTS, y, cv=cv, method="predict_proba")
+        assert probabilities.any(axis=0).sum() == 2
+    assert all(len(run["classes"]) == 2 and run["unlabeled"] == ["so what"] * 4 for run in runs)
+
+
+def test_minus_one_is_a_class_only_if_it_is_listed(runs, recwarn):
+    y = [1, 0, -1] * 8
+    fitted = TextClassifier(classes=[-1, 0, 1]).fit(TEXTS, y)
+    assert fitted.predict(TEXTS).tolist() == y
+    assert fitted.score(TEXTS, [1, 0, -1] * 4 + [-1] * 12) == 16 / 24
+    assert list(TextClassifier(classes=[0, 1]).fit(TEXTS, y).classes_) == [0, 1]
+    assert not recwarn
+    with pytest.warns(UserWarning, match=r"classes=\[-1, 0, 1\]"):
+        assert list(TextClassifier().fit(TEXTS, y).classes_) == [0, 1]
+
+
+def test_a_second_text_column_is_joined_or_warned_of(runs):
+    frame, y = pd.DataFrame({"title": "Hello", "text": TEXTS}), [3, 7, -1] * 8
+    with pytest.warns(UserWarning, match=r"not used: 'title'.*data\.text_column"):
+        TextClassifier().fit(frame, y)
+    fitted = TextClassifier(config={"data.text_column": ["text", "title"]}).fit(frame, [3, 7] * 12)
+    assert runs[-1]["labeled"][0] == ("so good Hello", "3")
+    assert fitted.predict(frame[:1]).tolist() == [7]
 
 
 def test_misuse_is_explained():

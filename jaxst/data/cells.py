@@ -1,5 +1,7 @@
 """Converts a cell of any type to a JSON value or to text."""
 
+import ast
+import contextlib
 import datetime
 import json
 import math
@@ -11,6 +13,10 @@ from typing import Any
 import numpy as np
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_ITEM = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[-+]?\d[\d.]*|True|False"""
+_NUMPY_LIST = re.compile(rf"\[\s*(?:(?:{_ITEM})\s++)++(?:{_ITEM})\s*\]")
+# Python prints these wrappers around values: UUID('...'), np.str_('a'), array([...], dtype=object).
+_WRAPPER = re.compile(r"(?<=[\s\[(])(?:UUID|np\.\w+|array)(?=\()|,\s*dtype=object(?=\))")
 
 
 def plain(cell: Any) -> Any:
@@ -45,6 +51,21 @@ def as_text(cell: Any) -> str:
     if isinstance(cell, float) and cell.is_integer():
         return str(int(cell))
     return "" if cell is None else json.dumps(cell, ensure_ascii=False)
+
+
+def parsed(cell: object) -> Any:
+    """`plain(cell)`, but a list or dict that JSON, Python or NumPy printed is read back."""
+    cell = plain(cell)
+    if not isinstance(cell, str) or not (text := cell.strip()).startswith(("[", "{", "('")):
+        return cell
+    if _NUMPY_LIST.fullmatch(text):  # ['a' 'b'] has no commas, so Python would read it as ['ab'].
+        text = f"[{','.join(re.findall(_ITEM, text))}]"
+    with contextlib.suppress(ValueError, RecursionError):
+        return plain(json.loads(text, strict=False))
+    with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        value = ast.literal_eval(_WRAPPER.sub("", text))
+        return plain(sorted(value) if isinstance(value, set) else value)
+    return cell
 
 
 def is_blank(cell: Any) -> bool:

@@ -8,6 +8,7 @@ from jaxst.data.names import IDENTIFIERS, LABEL_RANKS, PAIRS, TEXT_RANKS, name_k
 from jaxst.data.options import Labels, ReadOptions
 from jaxst.data.profiles import profile
 from jaxst.data.records import Record, Records
+from jaxst.data.tools import Export
 from jaxst.errors import JaxstError, suggest
 
 
@@ -37,7 +38,8 @@ def choose_roles(
     options: ReadOptions,
     labels: Labels,
     name: str,
-    trained: Roles | None = None,
+    trained: Roles | None,
+    export: Export,
 ) -> Roles:
     """Chooses the text and label columns, and adds a note to `records` for each guess.
 
@@ -54,7 +56,7 @@ def choose_roles(
             )
         label = "label" if "label" in columns and labels != "ignored" else None
         return Roles((columns[0],), "text_b" if "text_b" in columns else None, label)
-    chooser = _RoleChooser(records, sample, name)
+    chooser = _RoleChooser(records, sample, name, export)
     return chooser.choose(
         chooser.with_trained_columns(trained, options) if trained else options, labels
     )
@@ -63,9 +65,12 @@ def choose_roles(
 class _RoleChooser:
     """Assigns columns to roles. `free` lists the columns that have no role yet."""
 
-    def __init__(self, records: Records, sample: Sequence[Record], name: str) -> None:
+    def __init__(
+        self, records: Records, sample: Sequence[Record], name: str, export: Export
+    ) -> None:
         self.name, self.notes, self.has_header = name, records.notes, records.has_header
-        self.columns: list[str] = records.schema.names
+        self.export = export
+        self.columns = list(dict.fromkeys([*records.schema.names, *export.questions]))
         self.profiles = {c: profile(row.get(c) for row in sample) for c in self.columns}
         self.free = list(self.columns)
 
@@ -76,7 +81,8 @@ class _RoleChooser:
                 options = replace(options, text_column=trained.text, pair_column=trained.pair)
             elif len(self.columns) > 1:
                 self.notes.append(f"The model was trained on {listed(texts)}, not found here.")
-        if trained.label and not options.label_column and self._find(trained.label):
+        label = self._find(trained.label) if trained.label and not options.label_column else None
+        if label and label in (self.export.questions or self.columns):
             options = replace(options, label_column=trained.label)
         return options
 
@@ -85,6 +91,12 @@ class _RoleChooser:
         text = self._given_text(options.text_column)
         pair = self._given(options.pair_column, "--pair-column") if options.pair_column else None
         label = self._given_label(options.label_column, labels) if options.label_column else None
+        questions = self.export.questions
+        self.free = [c for c in self.free if c not in self.export.metadata and c not in questions]
+        if questions and not options.label_column and labels != "ignored":
+            if len(questions) > 1:
+                raise self._ambiguous("label", questions)
+            label = questions[0]
         if not text and not pair:
             text, pair = self._named_pair()
         text = text or self._named_text()

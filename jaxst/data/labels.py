@@ -1,4 +1,4 @@
-"""Merges spellings of a label, such as 'Spam', 'spam ' and 'spam.', into one class."""
+"""Reads the labels in a cell, and merges spellings such as 'Spam' and 'spam.' into one class."""
 
 import collections
 import decimal
@@ -7,7 +7,8 @@ import unicodedata
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from jaxst.data.cells import as_text
+from jaxst.data.cells import as_text, parsed
+from jaxst.data.options import ReadOptions
 
 _INVISIBLE = dict.fromkeys(map(ord, "\0\u200b\u2060\ufeff"))
 # Matches numbers such as 1.0 and 1E+00, but not codes such as 007 and 1e5.
@@ -32,6 +33,28 @@ def spelling(label: Any) -> str | None:
     if key in ("true", "false") or key.removeprefix("-").isdecimal():
         return key
     return _tidy(as_text(label)) or None
+
+
+def cell_labels(cell: object, options: ReadOptions) -> list[str] | None:
+    """The distinct labels in a cell: None if it is unlabeled, and [] if it is an empty list.
+
+    >>> cell_labels("['a', 'b']", ReadOptions()), cell_labels("-", ReadOptions(no_label="-"))
+    (['a', 'b'], None)
+    """
+    separator = options.label_separator
+    value = cell if separator == "none" else parsed(cell)
+    if isinstance(value, list) and not value:
+        return []
+    absent = label_keys(["", *options.no_label])
+    items = [
+        i for i in (value if isinstance(value, list) else [value]) if label_key(i) not in absent
+    ]
+    if separator not in (None, "none"):
+        items = [piece for item in items for piece in as_text(item).split(separator)]
+    labels: dict[str, str | None] = {}
+    for item in items:
+        labels.setdefault(label_key(item), spelling(item))
+    return [label for key, label in labels.items() if label and key not in absent] or None
 
 
 def usual_spellings(counts: Mapping[str, int]) -> dict[str, str]:

@@ -27,6 +27,7 @@ LABEL_RANKS = (
     _keys("""class category target intent sentiment topic polarity emotion tag y is_duplicate
           class_index class_label class_name label_text label_name label_id"""),
 )
+LABEL_NAMES = frozenset().union(*LABEL_RANKS)
 PAIRS = tuple(
     (name_key(first), name_key(second))
     for first, second in [
@@ -44,4 +45,5 @@ PAIRS = tuple(
     ]
 )
 IDENTIFIERS = _keys("id idx index")
+SPLITS = _keys("train training test testing dev val valid validation eval")
 USUAL_NAMES = IDENTIFIERS.union(*TEXT_RANKS, *LABEL_RANKS, *PAIRS)

@@ -23,6 +23,12 @@ class ReadOptions:
         default=None, description="Column of the second text of a pair, by name or position."
     )
     label_column: str | None = Field(default=None, description="Label column, by name or position.")
+    label_separator: str | None = Field(
+        default=None, description="Character between a row's labels; 'none' keeps each cell whole."
+    )
+    no_label: tuple[str, ...] = Field(
+        default=(), description="Values that mean that a row has no label, such as -1 or NA,-."
+    )
     part: str | None = Field(
         default=None, description="Sheet, split or nested task to read; FILE#PART names one file's."
     )
@@ -39,12 +45,12 @@ class ReadOptions:
         default=None, description="Encoding of text files without a byte-order mark, e.g. cp1251."
     )
 
-    @pydantic.field_validator("text_column", mode="before")
+    @pydantic.field_validator("text_column", "no_label", mode="before")
     @classmethod
-    def _split_columns(cls, value: Any) -> Any:
+    def _split_at_commas(cls, value: Any) -> Any:
         if value is None:
             return ()
-        if isinstance(value, str | int):
+        if isinstance(value, str | int | float):
             value = [value]
         if not isinstance(value, list | tuple):
             return value
@@ -56,7 +62,7 @@ class ReadOptions:
         # YAML reads a bare yes or no as a boolean.
         return {"true": "yes", "false": "no"}.get(str(value).lower(), value)
 
-    @pydantic.field_validator("delimiter")
+    @pydantic.field_validator("delimiter", "label_separator")
     @classmethod
     def _one_character(cls, value: str | None) -> str | None:
         if value is None or value == "none":

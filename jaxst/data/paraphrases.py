@@ -8,8 +8,8 @@ from typing import Any
 import pyarrow as pa
 
 from jaxst.data.cells import as_text, plain
+from jaxst.data.spooling import spool
 from jaxst.data.tables import Chunk, ReadOptions, Rows, stream
-from jaxst.data.tables.rows import spool
 from jaxst.data.templates import Text
 from jaxst.errors import JaxstError, suggest
 
@@ -33,7 +33,7 @@ def attached(rows: Rows, source: Any, options: ReadOptions, column: str) -> Rows
         texts = [as_text(cell) or None for cell in chunk.columns[column]]
         return pa.record_batch([texts], schema=_SCHEMA)
 
-    table = spool(map(cells, stream(source, options)), _SCHEMA)
+    table = spool(map(cells, stream(source, options, merged=rows.merged)), _SCHEMA)
     if len(table) != len(rows):
         raise JaxstError(
             f"{rows.name} gave other rows when it was read again for its paraphrases. "

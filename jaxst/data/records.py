@@ -1,6 +1,7 @@
 """`Records`, the table that every format returns, and helpers to build one."""
 
 import collections
+import itertools
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -37,6 +38,18 @@ class Records:
     has_roles: bool = False
     part: str | None = None
 
+    def sample(self) -> list[Record]:
+        """The first rows, which stay in `rows`."""
+        sample = list(itertools.islice(self.rows, SAMPLE_ROWS))
+        self.rows = itertools.chain(sample, self.rows)
+        return sample
+
+    def load(self) -> list[Record]:
+        """All the rows, which stay in `rows`."""
+        rows = list(self.rows)
+        self.rows = iter(rows)
+        return rows
+
 
 def string_schema(names: Iterable[str]) -> pa.Schema:
     return pa.schema([(name, pa.string()) for name in names])
@@ -69,6 +82,11 @@ def column_names(cells: Iterable[Any]) -> list[str]:
             name += "_"  # keeps its `name_key`, so that a repeated 'text' counts as ambiguous
         names[name] = None
     return list(names)
+
+
+def repeats(column: str, columns: Iterable[str]) -> list[str]:
+    """The names that `column_names` gave to later columns with the same name as `column`."""
+    return [other for other in columns if other != column and other.rstrip("_") == column]
 
 
 def choose_part(parts: Collection[str], wanted: str | None, kind: str, name: str) -> str:

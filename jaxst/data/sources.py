@@ -10,27 +10,21 @@ import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import pyarrow as pa
 
-from jaxst.data.formats import FORMATS, File, columnar
+from jaxst.data.folders import read_path
+from jaxst.data.formats import File, columnar
 from jaxst.data.formats._decoding import explained_failures
 from jaxst.data.formats.objects import item_records, mapping_records
 from jaxst.data.options import Labels, ReadOptions
 from jaxst.data.records import Records
+from jaxst.data.spooling import temporary_space
 from jaxst.errors import JaxstError
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _EXTENSION = re.compile(r"\.[a-z][a-z0-9]*$", re.IGNORECASE)
-_NOT_DATA = {
-    rb"\xd0\xcf\x11\xe0": "an old or password-protected Office file. Save it as xlsx or CSV",
-    rb"\x80[\x02-\x05]": "a pickle, which can run code when loaded. Save it as Parquet or CSV",
-    rb"%PDF-": "a PDF. Put its texts in a CSV or text file",
-    rb"\{\\rtf": "rich text. Save it as plain text",
-    rb"version https://git-lfs": "a Git LFS pointer. Fetch the data with `git lfs pull`",
-    rb"(?i)\s*<(!doctype html|\?xml)": "a web page or XML. Download or export the table as CSV",
-}
 
 
 class OpenedSource(NamedTuple):
@@ -52,23 +46,22 @@ def open_source(source: Any, options: ReadOptions, labels: Labels) -> Iterator[O
     if part is not None:
         options = dataclasses.replace(options, part=part)
     path = Path(os.path.expanduser(location))
-    with explained_failures(location), contextlib.ExitStack() as stack:
+    with contextlib.ExitStack() as stack:
         if location == "-":
-            records = _file(_copied(sys.stdin.buffer, stack), "standard input", options, labels)
-        elif not location or not os.path.exists(path):
-            if not (isinstance(source, str) and _is_hub_name(location)):
-                raise _no_such_file(path, location)
+            name = "standard input"
+            records = read_path(File(_copied(sys.stdin.buffer, stack), name, options, labels))
+        elif location and os.path.exists(path):
+            with explained_failures(location):
+                is_pipe = not (path.is_file() or path.is_dir())
+                stored = _copied(stack.enter_context(path.open("rb")), stack) if is_pipe else path
+            records = read_path(File(stored, location, options, labels))
+        elif isinstance(source, str) and _is_hub_name(location):
             records = columnar.hub_records(location, options.part)
-        elif path.is_dir():
-            records = _folder(path, location, options)
-        elif path.is_file():
-            records = _file(path, location, options, labels)
         else:
-            pipe = stack.enter_context(path.open("rb"))
-            records = _file(_copied(pipe, stack), location, options, labels)
+            raise _no_such_file(path, location)
         if part is not None and records.part is None:
             raise JaxstError(f"{location} has no sheets, splits or tasks. Leave out '#{part}'.")
-        yield OpenedSource(records, "standard input" if location == "-" else name, path)
+        yield OpenedSource(records, name, path)
 
 
 def split_part(name: str) -> tuple[str, str | None]:
@@ -109,28 +102,12 @@ def _in_memory(source: Any, options: ReadOptions, labels: Labels) -> OpenedSourc
     )
 
 
-def _file(path: Path, name: str, options: ReadOptions, labels: Labels) -> Records:
-    with path.open("rb") as stream:
-        file = File(path, name, stream.read(64), options, labels)
-    for pattern, what in _NOT_DATA.items():
-        if re.match(pattern, file.magic) and options.delimiter is None:
-            raise JaxstError(f"{name} is {what}.")
-    return next(format_ for format_ in FORMATS if format_.recognizes(file)).read(file)
-
-
-def _folder(path: Path, name: str, options: ReadOptions) -> Records:
-    if (path / "state.json").exists() or (path / "dataset_dict.json").exists():
-        return columnar.saved_records(path, options.part, name)
-    files = sorted(file.name for file in path.iterdir() if not file.name.startswith("."))
-    example = f", such as {os.path.join(name, files[0])}" if files else ""
-    raise JaxstError(f"{name} is a folder, but not a saved data set. Name a file{example}.")
-
-
-def _copied(pipe: Any, stack: contextlib.ExitStack) -> Path:
+def _copied(pipe: BinaryIO, stack: contextlib.ExitStack) -> Path:
     """Copies a pipe to a temporary file, because detecting the format takes several passes."""
-    path = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="jaxst-"))) / "input"
-    with path.open("wb") as file:
-        shutil.copyfileobj(pipe, file)
+    with temporary_space():
+        path = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="jaxst-"))) / "input"
+        with path.open("wb") as file:
+            shutil.copyfileobj(pipe, file)
     return path
 
 

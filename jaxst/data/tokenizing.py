@@ -10,6 +10,7 @@ from typing import IO, Literal
 import numpy as np
 from tokenizers import Encoding, Tokenizer
 
+from jaxst.data.spooling import temporary_space
 from jaxst.data.templates import Prompt, Template, Text, prompts
 from jaxst.errors import JaxstError
 
@@ -81,7 +82,12 @@ def tokenize_each(
     """Tokenizes each text with its own `Wording`, a chunk at a time to bound memory."""
     remaining, truncated = iter(worded), 0
     rows_per_chunk = max(1, _PROMPTS_PER_CHUNK // views)
-    with TemporaryFile() as ids, TemporaryFile() as types, TemporaryFile() as offsets:
+    with (
+        temporary_space(),
+        TemporaryFile() as ids,
+        TemporaryFile() as types,
+        TemporaryFile() as offsets,
+    ):
         offsets.write(np.zeros(1, np.int64).data)
         while rows := list(itertools.islice(remaining, rows_per_chunk)):
             new_ids, new_types, cut = _tokenize_chunk(rows, tokenizer, views)

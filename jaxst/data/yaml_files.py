@@ -50,6 +50,8 @@ def read_yaml(path: str | PathLike[str]) -> dict[str, Any]:
     try:
         _check_size(text, path)
         settings = yaml.load(text, _Loader)
+    except JaxstError:
+        raise
     except (yaml.YAMLError, ValueError, KeyError) as error:  # A tag such as !!int may fail.
         mark = getattr(error, "problem_mark", None)
         place = f", line {mark.line + 1}" if mark else ""

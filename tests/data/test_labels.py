@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from jaxst.data.tables import MAX_CLASSES, MAX_TEXT_CHARS, label_key, read
+from jaxst.data.tables import MAX_CLASSES, MAX_TEXT_CHARS, ReadOptions, label_key, read
 from jaxst.errors import JaxstError
 
 
@@ -40,6 +40,38 @@ def test_each_label_has_one_form(given, expected):
 def test_several_labels_for_a_text_are_refused():
     with pytest.raises(JaxstError, match=r"row 2.*only one label"):
         read([{"text": "a", "label": ["x"]}, {"text": "b", "label": ["x", "y"]}])
+
+
+@pytest.mark.parametrize(
+    ("cell", "options", "expected"),
+    [
+        ('["a", "b"]', {}, ["a", "b"]),
+        ("['a', \"it's\"]", {}, ["a", "it's"]),
+        ("['a' 'b c'\n 'd']", {}, ["a", "b c", "d"]),
+        ("('a', 'b')", {}, ["a", "b"]),
+        ("{'b', 'a'}", {}, ["a", "b"]),
+        ("[np.str_('a'), np.str_('b')]", {}, ["a", "b"]),
+        ("['a', 'A']", {}, ["a"]),
+        ("[]", {}, []),
+        ("[urgent]", {}, ["[urgent]"]),
+        ("[2, 5]", {"label_separator": "none"}, ["[2, 5]"]),
+        ("a; b;", {}, ["a; b;"]),
+        ("a; b;", {"label_separator": ";"}, ["a", "b"]),
+        ("a|-", {"label_separator": "pipe", "no_label": "-"}, ["a"]),
+        ("n/a", {"label_separator": "/", "no_label": "N/A"}, None),
+        (-1.0, {"no_label": -1}, None),
+        ("na", {"no_label": "-1,NA"}, None),
+    ],
+)
+def test_the_labels_in_a_cell(cell, options, expected):
+    rows = read([{"text": "a text", "label": cell}], ReadOptions(**options), lists=True)
+    assert rows.label_lists() == [expected]
+
+
+def test_lists_share_their_spellings_with_single_labels():
+    rows = read({"text": list("abc"), "label": ["Spam", "Spam", ["spam", "Ham"]]}, lists=True)
+    assert rows.label_lists() == [["Spam"], ["Spam"], ["Spam", "Ham"]]
+    assert rows.label_counts() == {"Spam": 3, "Ham": 1}
 
 
 def test_the_limit_on_classes():

@@ -146,7 +146,7 @@ def test_a_pipe(tmp_path, rows_of):
 def test_reading_a_csv_file_loads_no_heavy_library(save):
     script = (
         "import sys; from jaxst.data.tables import read; read(sys.argv[1]);"
-        "print(*{'jax', 'datasets', 'openpyxl'} & set(sys.modules))"
+        "print(*{'jax', 'datasets', 'pyarrow.parquet'} & set(sys.modules))"
     )
     output = subprocess.check_output([sys.executable, "-c", script, save("text\na\n")], text=True)
     assert output.strip() == ""

@@ -10,7 +10,14 @@ from jaxst.data.messages import Places, counted, listed, quoted
 from jaxst.data.names import USUAL_NAMES, name_key
 from jaxst.data.options import ReadOptions
 from jaxst.data.profiles import has_letters, profile
-from jaxst.data.records import SAMPLE_ROWS, Record, Records, column_names, string_schema
+from jaxst.data.records import (
+    SAMPLE_ROWS,
+    Record,
+    Records,
+    column_names,
+    infer_schema,
+    string_schema,
+)
 from jaxst.errors import JaxstError
 
 Line = tuple[int, Sequence[object]]  # a row's line number in its file, and its cells
@@ -54,6 +61,13 @@ def grid_records(
         body = _table_rows(body, sample[start][1] if has_header else None, width, notes)
         body = _without_totals(body, grid[first:], width, notes)
     return Records(string_schema(names), _records(body, names, name), notes, has_header)
+
+
+def typed_records(rows: Sequence[Sequence[object]], options: ReadOptions, name: str) -> Records:
+    """`grid_records` for a sheet or JSON arrays, whose cells may be numbers or dates."""
+    records = grid_records(enumerate(rows, 1), options, name, max(map(len, rows), default=0))
+    records.schema = infer_schema([dict.fromkeys(records.schema.names), *records.load()])
+    return records
 
 
 def without_trailing_blanks(lines: Iterable[Line]) -> Iterator[Line]:

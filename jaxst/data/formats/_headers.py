@@ -15,6 +15,7 @@ Grid = Sequence[Sequence[str]]
 
 _MOST_TITLE_ROWS = 30
 _CERTAIN_NAMES = IDENTIFIERS | TEXT_RANKS[0] | LABEL_RANKS[0]  # these are rarely data values
+_SURVEY_IDS = {"responseid", "respondentid"}
 _SENTENCE_END = re.compile(r"[.!?。]$")
 
 
@@ -56,6 +57,12 @@ def find_start(grid: Grid, options: ReadOptions, name: str) -> TableStart:
 
 def named_header(grid: Grid, options: ReadOptions) -> int | None:
     """The index of the row with the most column names that are well known or in `options`."""
+    for index, row in enumerate(grid[:_MOST_TITLE_ROWS]):
+        # A survey's second and third header rows would score as well as its first.
+        if filled(row) > 2 and _SURVEY_IDS.intersection(name_key(cell[:200]) for cell in row):
+            return index
+        if any(cell.lstrip().startswith('{"ImportId"') for cell in row):
+            return max(index - 2, 0)
     told = [*options.columns, ",".join(options.text_column)]
     certain = _CERTAIN_NAMES | {name_key(name) for name in told if has_letters(name)}
     known = USUAL_NAMES | certain

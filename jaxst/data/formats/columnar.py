@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from jaxst.data.formats._decoding import explained_failures
 from jaxst.data.records import Record, Records, choose_part, column_names, infer_schema
 from jaxst.errors import JaxstError
 
@@ -27,12 +28,10 @@ def arrow_records(schema: pa.Schema, batches: Iterable[pa.RecordBatch], name: st
         return classes.take(pc.if_else(pc.less(column, 0), None, column))  # -1 means unlabeled
 
     def rows() -> Iterator[Record]:
-        try:
+        with explained_failures(name):
             for batch in batches:
                 columns = list(map(decoded, batch.columns, schema.names))
                 yield from pa.table(columns, names=names).to_pylist()
-        except pa.ArrowException as error:
-            raise damaged(name, error) from None
 
     types = [
         pa.string() if field.name in class_names else _value_type(field.type) for field in schema
@@ -70,10 +69,8 @@ def saved_records(folder: Path, part: str | None, name: str) -> Records:
     """Reads a folder that `Dataset.save_to_disk` wrote."""
     import datasets
 
-    try:
+    with explained_failures(name):
         dataset = datasets.load_from_disk(str(folder))
-    except (OSError, ValueError, KeyError, IndexError) as error:
-        raise damaged(name, error) from None
     return dataset_records(dataset, part, name)
 
 
@@ -110,7 +107,3 @@ def _class_names(schema: pa.Schema) -> dict[str, list[str]]:
 
 def _value_type(kind: pa.DataType) -> pa.DataType:
     return kind.value_type if pa.types.is_dictionary(kind) else kind
-
-
-def damaged(name: str, error: Exception) -> JaxstError:
-    return JaxstError(f"{name} is damaged or cut short ({error}). Fetch or save it again.")

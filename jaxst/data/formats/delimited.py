@@ -7,8 +7,6 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-import pyarrow as pa
-
 from jaxst.data.formats._decoding import TextFile
 from jaxst.data.formats._delimiters import Layout, find_layout
 from jaxst.data.formats._file import File
@@ -21,7 +19,6 @@ from jaxst.errors import JaxstError
 _HEAD_LINES = 300
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\n', re.IGNORECASE)
 _QUOTED_CELL = re.compile(r'"(?:[^"]|"")*+"')
-_FASTTEXT = re.compile(r"__label__(\S+)\s*")
 _ONE_COLUMN = Layout("\x1f", width=1, spaced=False)  # a delimiter that no text contains
 _QUOTINGS: dict[str, dict[str, Any]] = {
     "csv": {},
@@ -35,28 +32,21 @@ def recognizes(file: File) -> bool:
 
 
 def read(file: File) -> Records:
-    expect_table = file.extension in (".csv", ".tsv", ".tab", ".psv", ".xls", ".xlsx")
-    records = _records(file.text, file.options, expect_table)
-    records.notes[:0] = file.text.notes
-    return records
-
-
-def _records(file: TextFile, options: ReadOptions, expect_table: bool) -> Records:
     """Reads a table, or one text per line if neither the extension nor the content shows one."""
+    text, options = file.text, file.options
+    expect_table = file.extension in (".csv", ".tsv", ".tab", ".psv", ".xls", ".xlsx")
     if options.delimiter == "none":
-        return _line_records(file, options)
+        return _line_records(text, options)
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARS))
-    head = list(itertools.islice(file.lines(), _HEAD_LINES))
+    head = list(itertools.islice(text.lines(), _HEAD_LINES))
     has_hint = bool(head and _EXCEL_HINT.fullmatch(head[0]))
     layout = find_layout(head[has_hint:], options, expect_table or has_hint)
-    if layout is None and head and _FASTTEXT.match(head[0]):
-        return _fasttext_records(file)
     if layout is None and not expect_table:
-        return _line_records(file, options)
+        return _line_records(text, options)
     layout = layout or _ONE_COLUMN
-    quoting = options.quoting or _find_quoting(file, layout)
+    quoting = options.quoting or _find_quoting(text, layout)
 
-    lines = itertools.islice(_parse(file, layout, quoting), has_hint, None)
+    lines = itertools.islice(_parse(text, layout, quoting), has_hint, None)
     records = grid_records(lines, options, file.name)
     if quoting == "none" and options.quoting is None:
         records.notes.append("The quotes are not CSV quoting, so the texts keep them as typed.")
@@ -78,17 +68,6 @@ def _line_records(file: TextFile, options: ReadOptions) -> Records:
     rows = ({"text": cells[0] if cells else ""} for _, cells in body)
     notes = ["Skipped the first line, as a header. See --header."] if is_header else []
     return Records(string_schema(["text"]), rows, notes, has_roles=True)
-
-
-def _fasttext_records(file: TextFile) -> Records:
-    """Reads '__label__spam Win now', whose label would otherwise leak into its text."""
-    rows = (
-        {"text": _FASTTEXT.sub("", line.strip()), "label": _FASTTEXT.findall(line)}
-        for line in file.lines()
-        if line.strip()
-    )
-    schema = pa.schema([("text", pa.string()), ("label", pa.list_(pa.string()))])
-    return Records(schema, rows, has_roles=True)
 
 
 def _parse(file: TextFile, layout: Layout, quoting: str) -> Iterator[Line]:

@@ -8,57 +8,57 @@ from typing import Any
 
 from jaxst.data.formats._decoding import TextFile
 from jaxst.data.formats._file import File
-from jaxst.data.formats._grids import grid_records
+from jaxst.data.formats._grids import typed_records
 from jaxst.data.formats.objects import item_records, mapping_records
 from jaxst.data.limits import MAX_NESTING
-from jaxst.data.options import Labels, ReadOptions
-from jaxst.data.records import Records, infer_schema
+from jaxst.data.records import Records, column_names
 from jaxst.errors import JaxstError
 
-_DECODER = json.JSONDecoder(strict=False)  # allows a raw tab or line break inside a string
 _OPENING = re.compile(r'(```\w*\s+)?\s*(\[\s*)?\{\s*"[^"\n]*"\s*:')
 _GAP = re.compile(r"(?:[\s,]|//.*|```\w*)*+")
+
+
+def _object(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    """Renames a repeated key as a repeated column is renamed, where `dict` would drop one."""
+    if len(unique := dict(pairs)) == len(pairs):
+        return unique
+    keys, values = zip(*pairs, strict=True)
+    return dict(zip(column_names(keys), values, strict=True))
+
+
+# Without `strict`, a string may hold a raw tab or line break.
+_DECODER = json.JSONDecoder(strict=False, object_pairs_hook=_object)
 
 
 def recognizes(file: File) -> bool:
     """True for a JSON extension, and for any file that starts with an object or a list of them."""
     if file.extension in (".json", ".jsonl", ".ndjson"):
         return True
-    return file.options.delimiter is None and bool(_OPENING.match(file.text.read(4096)))
+    return file.options.delimiter is None and bool(_OPENING.match(file.text.head(4096)))
 
 
 def read(file: File) -> Records:
-    records = _records(file.text, file.options, file.labels)
-    records.notes[:0] = file.text.notes
-    return records
-
-
-def _records(file: TextFile, options: ReadOptions, labels: Labels) -> Records:
     """Reads JSON Lines a line at a time, and any other JSON whole."""
-    if _is_json_lines(file):
-        first = next(_line_values(file))
-        if not isinstance(first, list):
-            return item_records(lambda: _line_values(file), labels, file.name)
-        values = list(_line_values(file))
+    text = file.text
+    if _is_json_lines(text):
+        if not isinstance(next(_line_values(text)), list):
+            return item_records(lambda: _line_values(text), file.labels, file.name)
+        values = list(_line_values(text))
     else:
-        values = list(_values(file.read(), file.name))
+        values = list(_values(text.read(), file.name))
         if len(values) == 1 and isinstance(values[0], dict):
-            return mapping_records(values[0], options.part, labels, file.name)
+            return mapping_records(values[0], file.options.part, file.labels, file.name)
         if len(values) == 1 and isinstance(values[0], list):
             values = values[0]
     if values and all(isinstance(value, list) for value in values):
         # Lists have no keys, so find their header and columns as for a CSV file.
-        width = max(map(len, values))
-        records = grid_records(enumerate(values, 1), options, file.name, width)
-        rows = list(records.rows)
-        records.schema, records.rows = infer_schema(rows), iter(rows)
-        return records
-    return item_records(lambda: values, labels, file.name)
+        return typed_records(values, file.options, file.name)
+    return item_records(lambda: values, file.labels, file.name)
 
 
 def _is_json_lines(file: TextFile) -> bool:
     # A document on a single line may exceed MAX_LINE_CHARS, so do not read it by lines.
-    if "\n" not in file.read(1 << 21).strip():
+    if "\n" not in file.head(1 << 21).strip():
         return False
     lines = list(itertools.islice((line for line in file.lines() if not _GAP.fullmatch(line)), 2))
     try:

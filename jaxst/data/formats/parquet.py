@@ -1,9 +1,11 @@
 """Parquet files."""
 
-import pyarrow as pa
+import io
+from pathlib import Path
 
+from jaxst.data.formats._decoding import explained_failures
 from jaxst.data.formats._file import File
-from jaxst.data.formats.columnar import BATCH_ROWS, arrow_records, damaged
+from jaxst.data.formats.columnar import BATCH_ROWS, arrow_records
 from jaxst.data.records import Records
 
 
@@ -14,8 +16,7 @@ def recognizes(file: File) -> bool:
 def read(file: File) -> Records:
     import pyarrow.parquet as pq
 
-    try:
-        stored = pq.ParquetFile(file.path, buffer_size=1 << 20, pre_buffer=False)
-    except pa.ArrowException as error:
-        raise damaged(file.name, error) from None
+    with explained_failures(file.name):
+        source = file.path if isinstance(file.path, Path) else io.BytesIO(file.path.read_bytes())
+        stored = pq.ParquetFile(source, buffer_size=1 << 20, pre_buffer=False)
     return arrow_records(stored.schema_arrow, stored.iter_batches(BATCH_ROWS), file.name)

@@ -1,42 +1,39 @@
-"""Excel workbooks."""
+"""Workbooks: xlsx, xlsm, xlsb, xls and ods."""
 
-import re
-import warnings
-from pathlib import Path
-from typing import Any
+import datetime
+import zipfile
 
-from jaxst.data.cells import as_text, is_blank
+import python_calamine as calamine
+
+from jaxst.data.cells import as_text
+from jaxst.data.formats._decoding import explained_failures
 from jaxst.data.formats._file import File
-from jaxst.data.formats._grids import grid_records
+from jaxst.data.formats._grids import typed_records
 from jaxst.data.formats._headers import named_header
 from jaxst.data.messages import listed, quoted
 from jaxst.data.options import ReadOptions
-from jaxst.data.records import Records, choose_part, infer_schema
-from jaxst.errors import JaxstError
+from jaxst.data.records import Records, choose_part
 
 Sheet = list[list[object]]
 
-_ESCAPED_CONTROL = re.compile(r"_x(00[01][0-9A-F])_")
-
 
 def recognizes(file: File) -> bool:
-    return file.magic.startswith(b"PK\x03\x04")
+    """True for Office's old container, and for a zip archive that holds a workbook's parts."""
+    if not file.magic.startswith(b"PK\x03\x04"):
+        return file.magic.startswith(b"\xd0\xcf\x11\xe0")
+    with explained_failures(file.name), file.path.open("rb") as raw:
+        return not {"[Content_Types].xml", "mimetype"}.isdisjoint(zipfile.ZipFile(raw).namelist())
 
 
 def read(file: File) -> Records:
     """Reads the sheet that `--part` names, or else the only visible sheet that holds a table."""
     options, name = file.options, file.name
-    sheets, hidden = _load(file.path, name)
+    sheets, hidden = _load(file)
     candidates = list(sheets) if options.part else _likely_sheets(sheets, hidden, options)
     title = choose_part(candidates, options.part, "sheet", name)
 
-    width = max(map(len, sheets[title]), default=0)
-    lines = ((at, row + [None] * (width - len(row))) for at, row in enumerate(sheets[title], 1))
-    records = grid_records(lines, options, name, width)
-    rows = list(records.rows)
-    if rows:
-        records.schema = infer_schema([dict.fromkeys(records.schema.names), *rows])
-    records.rows, records.part = iter(rows), title
+    records = typed_records(sheets[title], options, name)
+    records.part = title
     if options.part is None and (others := [t for t in sheets if t != title and sheets[t]]):
         records.notes.append(f"Read sheet {quoted(title)}, not {listed(others)}; see --part.")
     return records
@@ -51,53 +48,37 @@ def _likely_sheets(sheets: dict[str, Sheet], hidden: set[str], options: ReadOpti
         return visible
     # A sheet headed 'label, description' may be a legend, so keep any longer table as well.
     longest = max(len(sheets[title]) for title in named)
-    longer = [t for t in visible if len(sheets[t]) > longest and max(map(len, sheets[t])) > 1]
+    longer = [t for t in visible if len(sheets[t]) > longest and len(sheets[t][0]) > 1]
     return [title for title in visible if title in named + longer]
 
 
-def _load(path: Path, name: str) -> tuple[dict[str, Sheet], set[str]]:
+def _load(file: File) -> tuple[dict[str, Sheet], set[str]]:
     """Every sheet's cells, and the titles of the hidden sheets."""
-    import openpyxl
-
-    # Given a path, openpyxl would go by its extension.
-    with path.open("rb") as file, warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # about styles and extensions, which are not read
-        try:
-            book = openpyxl.load_workbook(file, data_only=True, keep_links=False)
-        except MemoryError:
-            raise
-        except Exception as error:  # openpyxl lets the errors of its zip and XML parsers through
-            raise JaxstError(
-                f"{name} is not an xlsx workbook, or is damaged ({error}). "
-                "Unpack it if it is an archive, or save it again as xlsx or CSV."
-            ) from None
-    hidden = {sheet.title for sheet in book.worksheets if sheet.sheet_state != "visible"}
-    return {sheet.title: _cells(sheet) for sheet in book.worksheets}, hidden
+    with explained_failures(file.name), file.path.open("rb") as raw:
+        book = calamine.CalamineWorkbook.from_filelike(raw)
+        sheets = [s for s in book.sheets_metadata if s.typ == calamine.SheetTypeEnum.WorkSheet]
+        hidden = {s.name for s in sheets if s.visible != calamine.SheetVisibleEnum.Visible}
+        return {s.name: _cells(book.get_sheet_by_name(s.name)) for s in sheets}, hidden
 
 
-def _cells(sheet: Any) -> Sheet:
-    """The rows of `sheet`, without the blank cells at their ends or the blank rows at its end."""
-    # `iter_rows` would create every cell up to the furthest that was ever formatted.
-    values = {at: cell.value for at, cell in sheet._cells.items() if not is_blank(cell.value)}
-    last_row = max((row for row, _ in values), default=0)
-    for merged in sheet.merged_cells.ranges:
+def _cells(sheet: calamine.CalamineSheet) -> Sheet:
+    """The rows of `sheet`, without the blank columns on either side of the table."""
+    rows = [list(map(_value, row)) for row in sheet.to_python(skip_empty_area=False)]
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
         # A label merged down over several rows belongs to each of them.
-        if (value := values.get((merged.min_row, merged.min_col))) is not None:
-            for row in range(merged.min_row, min(merged.max_row, last_row) + 1):
-                values[row, merged.min_col] = value
-    first_column = min((column for _, column in values), default=1)
-    rows: Sheet = [[] for _ in range(last_row)]
-    for (row, column), value in sorted(values.items()):
-        cells = rows[row - 1]
-        cells += [None] * (column - first_column - len(cells)) + [_unescaped(value)]
-    return rows
+        for row in rows[top : bottom + 1]:
+            row[left : left + 1] = rows[top][left : left + 1]
+    used = [at for at, column in enumerate(zip(*rows, strict=True)) if set(column) != {None}]
+    return [row[used[0] : used[-1] + 1] for row in rows] if used else []
 
 
-def _unescaped(value: Any) -> Any:
-    if not isinstance(value, str):
-        return value
-    text = _ESCAPED_CONTROL.sub(lambda match: chr(int(match[1], 16)), value)
-    return text.replace("\r\n", "\n")
+def _value(cell: object) -> object:
+    """Calamine gives '' for an empty cell and 7.0 for 7, and drops a time of midnight."""
+    if isinstance(cell, str):
+        return cell.replace("\r\n", "\n") if cell.strip() else None
+    if type(cell) is datetime.date:
+        return datetime.datetime.combine(cell, datetime.time())
+    return int(cell) if isinstance(cell, float) and cell.is_integer() else cell
 
 
 def _has_header(sheet: Sheet, options: ReadOptions) -> bool:

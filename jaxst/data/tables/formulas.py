@@ -1,4 +1,4 @@
-"""Escapes cells with an apostrophe, so that a spreadsheet does not run them as formulas."""
+"""Makes cells safe to open: a spreadsheet runs no formula, and a terminal no control code."""
 
 import re
 from typing import Any
@@ -8,13 +8,25 @@ GUESS_COLUMN = "model_guess"
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NEGATIVE_NUMBER = re.compile(r"-\d+(\.\d+)?(e[+-]?\d+)?", re.ASCII)
+# Unicode has a visible symbol for each ASCII control character, such as U+241B for escape.
+_SYMBOLS = {code: 0x2400 + code for code in range(32) if chr(code) not in "\t\n\r"} | {127: 0x2421}
+_CONTROLS = {symbol: code for code, symbol in _SYMBOLS.items()}
+_VISIBLE = _SYMBOLS | dict.fromkeys(range(0x80, 0xA0), 0xFFFD)
+
+
+def visible(text: str) -> str:
+    """`text` with a symbol in place of each control character, other than tabs and line breaks."""
+    return text.translate(_VISIBLE)
 
 
 def disarmed(text: str) -> str:
     """Prefixes an apostrophe to a text that a spreadsheet would run, such as '=1+1'."""
+    text = visible(text)
     return f"'{text}" if _FORMULA.match(text) and not _NEGATIVE_NUMBER.fullmatch(text) else text
 
 
 def restored(cell: Any) -> Any:
     """Undoes `disarmed`."""
-    return cell[1:] if isinstance(cell, str) and cell and disarmed(cell[1:]) == cell else cell
+    if not isinstance(cell, str):
+        return cell
+    return (cell[1:] if cell and disarmed(cell[1:]) == cell else cell).translate(_CONTROLS)

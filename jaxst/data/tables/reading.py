@@ -1,7 +1,6 @@
 """Reads a source's texts and labels: all at once for training, or in chunks for prediction."""
 
 import contextlib
-import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,16 +8,18 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from jaxst.data import tools
 from jaxst.data.cells import as_text, plain
 from jaxst.data.columns import Roles, choose_roles
-from jaxst.data.labels import label_key, spelling
+from jaxst.data.labels import cell_labels, label_keys
 from jaxst.data.limits import MAX_CLASSES, MAX_TEXT_CHARS
 from jaxst.data.messages import Places, counted, listed, quoted
 from jaxst.data.options import Labels, ReadOptions
-from jaxst.data.records import SAMPLE_ROWS, Record, string_schema
+from jaxst.data.records import Record, repeats, string_schema
 from jaxst.data.sources import OpenedSource, open_source
+from jaxst.data.spooling import spool
 from jaxst.data.tables.formulas import GUESS_COLUMN, restored
-from jaxst.data.tables.rows import Rows, Texts, spool
+from jaxst.data.tables.rows import Rows, Texts
 from jaxst.errors import JaxstError
 
 _CHUNK_ROWS = 4096
@@ -57,51 +58,69 @@ def read(
     *,
     labels: Labels = "optional",
     trained: Roles | None = None,
+    lists: bool = False,
 ) -> Rows:
     """Reads all of a source.
 
     Args:
         source: A path, a hub name, a DataFrame, a Dataset, a dict of columns, or a sequence of
-            texts, dicts or tuples. 'NAME#PART' picks a sheet, split or nested task.
+            texts, dicts or tuples. 'NAME#PART' picks a sheet, split, nested task or zipped file.
         options: Overrides for what is otherwise detected, such as the columns.
         labels: 'required' makes a source without labels an error, and 'ignored' reads none.
             A tuple of two is (text, label) if labels are required, and otherwise a pair of texts.
         trained: Columns to use if the source has them and `options` name none.
+        lists: Whether to accept rows with several labels, which `Rows.label_lists` then gives.
 
     Raises:
         JaxstError: If the source is unreadable or ambiguous, or is a file without rows.
     """
-    with _open(source, options, labels, trained) as (opened, roles):
-        names = ["text_a", "text_b"] if roles.pair else ["text"]
-        schema = string_schema([*names, "label"])
-        label_of = _LabelReader(opened, roles.label)
-        batches = (
-            pa.record_batch(
-                [
-                    *zip(*(row.texts for row in chunk), strict=True),
-                    [label_of(row) for row in chunk],
-                ],
-                schema=schema,
-            )
-            for chunk in _chunks(opened, roles)
+    merged = labels != "ignored"
+    with _open(source, options, labels, trained, merged, lists) as (opened, roles):
+        schema = string_schema(["text_a", "text_b", "label"] if roles.pair else ["text", "label"])
+        if lists:
+            schema = schema.insert(len(schema) - 1, pa.field("labels", pa.list_(pa.string())))
+        reader = _LabelReader(opened.name, roles.label, options)
+
+        def batch(chunk: list[_Row]) -> pa.RecordBatch:
+            found = list(map(reader, chunk))
+            texts = zip(*(row.texts for row in chunk), strict=True)
+            single = [row[0] if row and len(row) == 1 else None for row in found]
+            return pa.record_batch([*texts, *[found] * lists, single], schema=schema)
+
+        table = spool(map(batch, _chunks(opened, roles)), schema)
+    if reader.several and not lists:
+        raise JaxstError(
+            f"{opened.name}, {reader.several}: {quoted(roles.label or '')} holds several labels, "
+            "but jaxst trains and scores with only one label per text. Keep one on each row, or "
+            "set --label-column. If each cell is one class name, pass --label-separator none."
         )
-        table = spool(batches, schema)
-    if labels == "required" and table["label"].null_count == len(table):
+    notes = opened.records.notes
+    if reader.empty:
+        notes.append(f"An empty list of labels on {reader.empty}: training takes it as unlabeled.")
+    used = {*roles.text, roles.pair, roles.label}
+    unused = tuple(name for name in opened.records.schema.names if name not in used)
+    columns = f"{roles}; not used: {listed(unused)}" if unused else str(roles)
+    rows = Rows(table, opened.name, tuple(notes), columns, None, unused, roles.label or "", merged)
+    if labels == "required" and not rows.label_counts():
         raise JaxstError(
             f"{opened.name}: every label in {quoted(roles.label or 'label')} is blank. "
             "Fill some in, or name another column with --label-column."
         )
-    used = {*roles.text, roles.pair, roles.label}
-    unused = [name for name in opened.records.schema.names if name not in used]
-    columns = f"{roles}; not used: {listed(unused)}" if unused else str(roles)
-    return Rows(table, opened.name, tuple(opened.records.notes), columns).with_usual_spellings()
+    return rows.with_usual_spellings()
 
 
 def stream(
-    source: Any, options: ReadOptions = _DEFAULTS, trained: Roles | None = None
+    source: Any,
+    options: ReadOptions = _DEFAULTS,
+    trained: Roles | None = None,
+    *,
+    merged: bool = False,
 ) -> Iterator[Chunk]:
-    """Reads a source's texts a chunk at a time, each with its own columns."""
-    with _open(source, options, "ignored", trained) as (opened, roles):
+    """Reads a source's texts a chunk at a time, each with its own columns.
+
+    Pass `Rows.merged` as `merged` to get the same rows as an earlier `read` gave.
+    """
+    with _open(source, options, "ignored", trained, merged) as (opened, roles):
         records, said = opened.records, 0
         for chunk in _chunks(opened, roles):
             texts: Any = [row.texts if roles.pair else row.texts[0] for row in chunk]
@@ -114,16 +133,32 @@ def stream(
 
 @contextlib.contextmanager
 def _open(
-    source: Any, options: ReadOptions, labels: Labels, trained: Roles | None
+    source: Any,
+    options: ReadOptions,
+    labels: Labels,
+    trained: Roles | None,
+    merged: bool,
+    lists: bool = False,
 ) -> Iterator[tuple[OpenedSource, Roles]]:
     with open_source(source, options, labels) as opened:
-        records = opened.records
-        if GUESS_COLUMN in records.schema.names:
+        records, columns = opened.records, opened.records.schema.names
+        if GUESS_COLUMN in columns:
             records.rows = ({k: restored(v) for k, v in row.items()} for row in records.rows)
-        sample = list(itertools.islice(records.rows, SAMPLE_ROWS))
-        records.rows = itertools.chain(sample, records.rows)
-        if sample and records.schema.names:
-            yield opened, choose_roles(records, sample, options, labels, opened.name, trained)
+        has_trained_label = trained is not None and trained.label in columns
+        wants_labels = (lists or labels == "required") and not has_trained_label
+        export = tools.recognize(records, options, wants_labels)
+        if (sample := records.sample()) and columns:
+            if export.task:  # A text that each annotator repeats would look like a label.
+                sample = list({export.task(r) or at: r for at, r in enumerate(sample)}.values())
+            roles = choose_roles(records, sample, options, labels, opened.name, trained, export)
+            for column in columns:
+                if (others := repeats(column, columns)) and column not in export.spread:
+                    records.notes.append(
+                        f"The column name {quoted(column)} is repeated. Only the first column has "
+                        f"that name here; name the others as {listed(others)}."
+                    )
+            records.rows = tools.annotated(records, export, roles.label, options, merged)
+            yield opened, roles
         elif sample or opened.path or labels == "required":
             raise JaxstError(f"{opened.name} is empty: it has no rows of data. Add some texts.")
         else:
@@ -171,31 +206,32 @@ def _text(record: Record, columns: tuple[str, ...], name: str, number: int) -> s
 
 
 class _LabelReader:
-    """Reads each row's label, and refuses as soon as there are too many classes."""
+    """Reads each row's labels, and records the rows that have several or an empty list."""
 
-    def __init__(self, source: OpenedSource, column: str | None) -> None:
-        self.name, self.column = source.name, column
-        self.spellings: dict[str, str | None] = {}
+    def __init__(self, name: str, column: str | None, options: ReadOptions) -> None:
+        self.name, self.column, self.options = name, column, options
+        self.known: dict[str, list[str] | None] = {}
         self.keys: set[str] = set()
+        self.several, self.empty = Places("row"), Places("row")
 
-    def __call__(self, row: _Row) -> str | None:
+    def __call__(self, row: _Row) -> list[str] | None:
         if self.column is None:
             return None
         cell = plain(row.record.get(self.column))
-        if isinstance(cell, list) and len(cell) <= 1:
-            cell = cell[0] if cell else None
-        if isinstance(cell, list | dict):
-            raise JaxstError(
-                f"{self.name}, row {row.number}: {quoted(self.column)} holds several values, but "
-                "a text can have only one label. Keep one, or set --label-column."
-            )
-        text = as_text(cell)
-        if text not in self.spellings:
-            self.spellings[text] = spelling(text)
-            self.keys.add(label_key(text))
-            if len(self.keys) - ("" in self.keys) > MAX_CLASSES:
+        if (key := repr(cell)) not in self.known:
+            items = cell if isinstance(cell, list) else [cell]
+            if any(isinstance(item, list | dict) for item in items):
+                raise JaxstError(
+                    f"{self.name}, row {row.number}: {quoted(self.column)} holds objects or spans, "
+                    "not class names. Name a column of labels with --label-column."
+                )
+            self.known[key] = cell_labels(cell, self.options)
+            self.keys |= label_keys(self.known[key] or ())
+            if len(self.keys) > MAX_CLASSES:
                 raise JaxstError(
                     f"{self.name}: {quoted(self.column)} has more than the limit of "
                     f"{MAX_CLASSES:,} classes. Name the column of labels with --label-column."
                 )
-        return self.spellings[text]
+        if (labels := self.known[key]) is not None and len(labels) != 1:
+            (self.several if labels else self.empty).add(row.number)
+        return labels

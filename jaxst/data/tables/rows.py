@@ -2,11 +2,8 @@
 
 import dataclasses
 import hashlib
-import itertools
 import json
-import mmap
-import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,12 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from jaxst.data.labels import usual_spellings
+from jaxst.data.spooling import spool
 from jaxst.errors import JaxstError
 
 Texts = list[str] | list[tuple[str, str]]
 
 _BATCH_ROWS = 4096
-_SMALL_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -28,11 +25,15 @@ class Rows:
 
     Attributes:
         table: String columns 'text' (or 'text_a' and 'text_b') and 'label'. A blank text is the
-            empty string, and a blank label is null.
+            empty string, and a blank label is null. After `read(..., lists=True)` there is also
+            'labels', the list of each row's labels, and 'label' is null unless it has just one.
         name: What messages call the source.
         notes: Messages about each guess that the reader made.
         columns: A description of the columns used, such as "text from 'body'".
         kept: The rows' numbers in the source, from 1. None if no row was left out.
+        unused: The source's columns that gave neither a text nor a label.
+        label_column: The source's name for its column of labels.
+        merged: Whether rows on which several annotators labeled the same text were merged.
     """
 
     table: pa.Table
@@ -40,6 +41,9 @@ class Rows:
     notes: tuple[str, ...] = ()
     columns: str = ""
     kept: np.ndarray | None = dataclasses.field(default=None, compare=False, repr=False)
+    unused: tuple[str, ...] = ()
+    label_column: str = "label"
+    merged: bool = False
 
     @property
     def numbers(self) -> np.ndarray:
@@ -70,9 +74,17 @@ class Rows:
     def labels(self) -> list[str | None]:
         return self.table["label"].to_pylist()
 
+    def label_lists(self) -> list[list[str] | None]:
+        """Each row's labels: None if it is unlabeled, and [] if it was given no class."""
+        if "labels" in self.table.column_names:
+            return self.table["labels"].to_pylist()
+        return [None if label is None else [label] for label in self.labels()]
+
     def label_counts(self) -> dict[str, int]:
         """How many rows have each label, in order of first appearance."""
-        counts = pc.value_counts(self.table["label"]).to_pylist()
+        has_lists = "labels" in self.table.column_names
+        labels = pc.list_flatten(self.table["labels"]) if has_lists else self.table["label"]
+        counts = pc.value_counts(labels).to_pylist()
         return {count["values"]: count["counts"] for count in counts if count["values"] is not None}
 
     def batches(self) -> Iterator[pa.RecordBatch]:
@@ -120,6 +132,10 @@ class Rows:
         labels = (new.take(pc.index_in(batch["label"], old)) for batch in self.batches())
         column = spool((pa.record_batch([part], schema=schema) for part in labels), schema)["label"]
         table = self.table.drop_columns("label").append_column("label", column)
+        if "labels" in table.column_names:
+            lists = [row and [usual[label] for label in row] for row in self.label_lists()]
+            at = table.schema.get_field_index("labels")
+            table = table.set_column(at, "labels", pa.array(lists, table["labels"].type))
         note = f"Read the label {', '.join(changed[:5])}{' and so on' * (len(changed) > 5)}."
         return dataclasses.replace(self, table=table, notes=(*self.notes, note))
 
@@ -149,27 +165,3 @@ def concat(parts: Sequence[Rows]) -> Rows:
     table = pa.concat_tables(part.table for part in parts)
     numbers = np.concatenate([part.numbers for part in parts])
     return Rows(table, name, notes, kept=numbers).with_usual_spellings()
-
-
-def spool(batches: Iterable[pa.RecordBatch], schema: pa.Schema) -> pa.Table:
-    """Collects `batches` in a table. Above 1 MiB it is memory-mapped from a temporary file."""
-    batches = (batch for batch in batches if batch.num_rows)
-    head, size = [], 0
-    for batch in batches:
-        head.append(batch)
-        if (size := size + batch.nbytes) > _SMALL_BYTES:
-            break
-    else:
-        return pa.Table.from_batches(head, schema)
-    with tempfile.TemporaryFile(buffering=0) as file:
-        with pa.ipc.new_stream(file, schema) as writer:
-            for batch in itertools.chain(head, batches):
-                try:
-                    writer.write_batch(batch)
-                except OSError as error:
-                    raise JaxstError(
-                        f"Cannot write to {tempfile.gettempdir()} ({error}). "
-                        "Free some space there, or set TMPDIR to a folder that has room."
-                    ) from None
-        mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    return pa.ipc.open_stream(pa.py_buffer(mapped)).read_all()

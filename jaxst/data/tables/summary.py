@@ -8,12 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from jaxst.data.labels import label_key
 from jaxst.data.messages import Places, counted, listed, quoted
 from jaxst.data.names import name_key
 from jaxst.data.tables.rows import Rows
+from jaxst.data.tables.suspects import suspect_classes
 
-_MISSING_MARKS = {"na", "n/a", "#n/a", "nan", "null", "<na>", "\\n", "?", "-", "#ref!", "#value!"}
 _SHOWN_CLASSES = 100
 _BLANK = 0  # the fingerprint of a blank text
 
@@ -27,6 +26,7 @@ class DataSummary:
         conflicts: Texts that have more than one label.
         conflicting_rows: The labeled rows that have those texts.
         lengths: The least, median, 95th percentile and greatest length in characters.
+        suspects: Warnings about classes that suggest a misread.
     """
 
     name: str
@@ -39,13 +39,15 @@ class DataSummary:
     conflicts: int
     conflicting_rows: Places
     lengths: tuple[int, ...]
+    labeled: int
+    suspects: tuple[str, ...]
 
     def warnings(self) -> list[str]:
         """Problems that may harm training, each a sentence that starts with the source's name."""
         return [f"{self.name}: {finding}" for finding in self._findings()]
 
     def render(self) -> str:
-        labeled = sum(self.classes.values())
+        labeled = self.labeled
         facts = {
             "Source": self.name,
             "Columns": self.columns,
@@ -81,11 +83,7 @@ class DataSummary:
             )
         if len(self.classes) == 1:
             findings.append(f"Every label is {quoted(next(iter(self.classes)))}.")
-        singles = [label for label, count in self.classes.items() if count == 1]
-        if singles and max(self.classes.values()) >= 10:
-            findings.append(f"Only one row has the label {listed(singles)}. Check for typos.")
-        if marks := [label for label in self.classes if label_key(label) in _MISSING_MARKS]:
-            findings.append(f"{listed(marks)} counts as a class. Leave a cell blank for no label.")
+        findings += self.suspects
         alike = collections.defaultdict(list)
         for label in self.classes:
             if any(map(str.isalpha, label)):
@@ -126,6 +124,8 @@ def summarize(rows: Rows) -> DataSummary:
         conflicts=len(conflicts),
         conflicting_rows=conflicting_rows,
         lengths=tuple(round(float(quantile)) for quantile in quantiles),
+        labeled=sum(map(bool, rows.label_lists())) if classes else 0,
+        suspects=tuple(suspect_classes(rows)),
     )
 
 

@@ -1,7 +1,10 @@
 import bz2
 import gzip
+import json
 import lzma
 import pickle
+import tracemalloc
+import zipfile
 
 import pydantic
 import pytest
@@ -22,14 +25,20 @@ def test_encodings_and_compression(save, rows_of, encoding, compress):
     assert rows_of(save(compress(TABLE.encode(encoding)), "data.csv.gz")) == [(TEXT, "a")]
 
 
-def test_an_accent_past_the_first_block_decides_the_encoding(save, monkeypatch):
-    monkeypatch.setattr(decoding, "_BLOCK", 64)
+def test_an_accent_past_the_first_block_decides_the_encoding(save):
     rows = read(save(("plain text\n" * 500 + "café").encode("cp1252"), "pool.txt"))
     assert rows.texts()[-1] == "café"
     assert "cp1252" in rows.notes[0]
 
 
-@pytest.mark.parametrize(("text", "encoding"), [("Привет, мир", "cp1251"), ("你好世界", "gb18030")])
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("Привет, мир", "cp1251"),
+        ("Ticket 12345 was solved by mail on Monday: Где моя посылка", "cp1251"),
+        ("你好世界", "gb18030"),
+    ],
+)
 def test_other_scripts_ask_for_the_encoding_option(save, rows_of, text, encoding):
     path = save(text.encode(encoding), "pool.txt")
     with pytest.raises(JaxstError, match="--encoding"):
@@ -56,9 +65,9 @@ def test_an_unknown_encoding_is_refused():
     [
         (gzip.compress(TABLE.encode())[:-12], "data.csv.gz", "cut short"),
         (b"PAR1\x15 and no more", "data.parquet", "cut short"),
-        (b"PK\x03\x04 and no more", "data.xlsx", "not an xlsx"),
+        (b"PK\x03\x04 and no more", "data.xlsx", "damaged"),
         (pickle.dumps(["a"]), "data.pkl", "pickle"),
-        (b"\xd0\xcf\x11\xe0\xa1\xb1", "data.xls", "Save it as xlsx"),
+        (b"\xd0\xcf\x11\xe0\xa1\xb1", "data.xls", "damaged, encrypted"),
         (b"<!DOCTYPE html><p>Sign in", "data.csv", "web page"),
         (b"version https://git-lfs.github.com/spec/v1\n", "data.parquet", "git lfs pull"),
         (bytes(range(256)) * 4, "data.bin", "not a text file"),
@@ -74,6 +83,41 @@ def test_a_line_past_the_limit_is_refused(save, monkeypatch):
     monkeypatch.setattr(decoding, "MAX_LINE_CHARS", 20)
     with pytest.raises(JaxstError, match="line 2: longer than"):
         read(save("short\n" + "x" * 21, "pool.txt"))
+
+
+@pytest.mark.parametrize("name", ["pool.txt.gz", "pool.json.gz", "pool.zip"])
+def test_a_compressed_line_past_the_limit_is_never_held_whole(save, monkeypatch, name):
+    monkeypatch.setattr(decoding, "MAX_LINE_CHARS", 1000)
+    content = b'["' + b"x" * 30_000_000
+    path = save(gzip.compress(content, 1), name)
+    if name.endswith("zip"):
+        with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+            archive.writestr("pool.json", content)
+    tracemalloc.start()
+    with pytest.raises(JaxstError, match="line 1: longer than"):
+        read(path)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < len(content) / 3
+
+
+def test_an_uncompressed_json_document_may_be_one_long_line(save, monkeypatch):
+    monkeypatch.setattr(decoding, "MAX_LINE_CHARS", 20)
+    assert len(read(save(json.dumps(["a text"] * 9), "pool.json"))) == 9
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("£5", "utf-8"),
+        ("™ 語", "utf-8"),
+        ("ÉTÉ", "cp1252"),
+        ("café", "cp1252"),
+        ("¿Qué? “½”", "cp1252"),
+    ],
+)
+def test_a_short_file_is_not_taken_for_another_encoding(save, text, encoding):
+    assert read(save(text.encode(encoding), "pool.txt")).texts() == [text]
 
 
 def test_read_text(save, tmp_path):

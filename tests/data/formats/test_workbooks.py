@@ -1,6 +1,9 @@
+import datetime
+from pathlib import Path
+
 import pytest
 
-from jaxst.data.tables import read
+from jaxst.data.tables import read, stream
 from jaxst.errors import JaxstError
 
 TABLE = [["Text", "Label"], ["007", 1.0], [42, 2], ["one_x000D_\ntwo", True]]
@@ -49,6 +52,17 @@ def test_a_merged_label_covers_its_rows(save_workbook):
     table = [["text", "label"], ["one", "a"], ["two"], ["three"]]
     path = save_workbook(lambda book: book["Data"].merge_cells("B2:B3"), Data=table)
     assert read(path).labels() == ["a", "a", None]
+
+
+@pytest.mark.parametrize("name", ["reviews.xls", "reviews.ods"])
+def test_other_workbook_formats(rows_of, name):
+    assert rows_of(Path(__file__).with_name(name)) == [("007", "1"), ("42", "2"), ("Café", "a")]
+
+
+def test_numbers_and_dates_keep_their_types(save_workbook):
+    day = datetime.datetime(2024, 1, 31)
+    chunk = next(stream(save_workbook(Data=[["text", "n", "day"], [" one ", 7, day]])))
+    assert repr(chunk.columns) == repr({"text": [" one "], "n": [7], "day": [day]})
 
 
 def test_an_empty_workbook(save_workbook):

@@ -4,6 +4,7 @@ import tracemalloc
 import pyarrow as pa
 import pytest
 
+from jaxst.data import records
 from jaxst.data.formats import _grids as grids
 from jaxst.data.tables import concat, overlap, read, reading, summarize
 from jaxst.errors import JaxstError
@@ -51,7 +52,7 @@ def test_the_digest_sees_content_and_not_format_or_chunks(save):
 @pytest.mark.parametrize("name", ["pool.csv", "pool.jsonl", "pool.txt"])
 def test_a_large_pool_is_not_held_in_memory(save, monkeypatch, name):
     monkeypatch.setattr(reading, "_CHUNK_ROWS", 100)
-    monkeypatch.setattr(reading, "SAMPLE_ROWS", 20)
+    monkeypatch.setattr(records, "SAMPLE_ROWS", 20)
     monkeypatch.setattr(grids, "SAMPLE_ROWS", 20)
     texts = [f"{index} {'word ' * 600}" for index in range(5000)]
     lines = [json.dumps({"text": text}) for text in texts] if name == "pool.jsonl" else texts

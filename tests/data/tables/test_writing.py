@@ -9,7 +9,8 @@ import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
-from jaxst.data.tables import prediction_writer, reading, stream
+from jaxst.data import records
+from jaxst.data.tables import GUESS_COLUMN, csv_lines, prediction_writer, read, reading, stream
 from jaxst.errors import JaxstError
 
 CLASSES = ["no", "yes"]
@@ -80,6 +81,13 @@ def test_a_spreadsheet_will_run_no_cell(tmp_path):
     assert [row["text"] for row in rows] == [row["'=x"] for row in rows] == expected
 
 
+def test_control_characters_are_made_visible_and_read_back(save):
+    text = "a\x1b[2J\x00b\tc"
+    content = "".join(csv_lines([["text", GUESS_COLUMN], [text, "\x9b"]]))
+    assert "a\u241b[2J\u2400b\tc,\ufffd" in content
+    assert read(save(content)).texts() == [text]
+
+
 def test_no_column_is_lost_to_a_clash(tmp_path):
     given = {"text": "a", "label": 1, "given_label": 2, "probabilities": 3, "probability_no": 4}
     row = json.loads(predict([given], tmp_path / "out.jsonl").read_text())
@@ -127,7 +135,7 @@ def test_the_input_is_safe_under_another_name(save, tmp_path):
 
 @pytest.mark.parametrize("name", ["out.csv", "out.parquet"])
 def test_a_failure_leaves_the_earlier_output_and_nothing_else(save, tmp_path, monkeypatch, name):
-    monkeypatch.setattr(reading, "SAMPLE_ROWS", 2)
+    monkeypatch.setattr(records, "SAMPLE_ROWS", 2)
     path, out = save(INPUT + "010,a,b\n011,one,too,many\n"), save("earlier", name)
     with pytest.raises(JaxstError, match="line 6"):
         predict(path, out)
