@@ -237,13 +237,18 @@ def _section_names() -> set[str]:
 
 
 def _nested(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Expands dotted keys and `template: name`, and forgives case, dashes and empty sections."""
+    """Expands dotted keys, `template: name` and reading options such as `no_label`.
+
+    It also forgives case, dashes and empty sections.
+    """
     nested: dict[str, Any] = {}
     for written, value in settings.items():
         key, _, inner = str(written).partition(".")
         key = _spelt(key)
         if inner:
             value = {inner: value}
+        elif key in setting_names(ReadOptions):
+            key, value = "data", {key: value}
         elif key == "template" and isinstance(value, str):
             value = {"name": value}
         if key in _section_names() and isinstance(value, Mapping | None):

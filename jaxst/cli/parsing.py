@@ -40,6 +40,9 @@ class Parser(argparse.ArgumentParser):
             self.setting(f"data.{field.name}", field.name.split("_")[-1].upper(), about)
 
     def parse(self, words: list[str]) -> argparse.Namespace:
+        if "--no-label" in words[:-1]:  # argparse would take a value such as -1,NA for a flag.
+            at = words.index("--no-label")
+            words = [*words[:at], "=".join(words[at : at + 2]), *words[at + 2 :]]
         words, others = self._take_settings(words) if self.takes_any_setting else (words, {})
         args, unknown = self.parse_known_args(words)
         if unknown:

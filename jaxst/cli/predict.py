@@ -32,3 +32,6 @@ def run(args: argparse.Namespace) -> None:
             found = model.probabilities(chunk.texts, functools.partial(progress_bar, label=label))
             writer.write(chunk, model.labels(found, args.min_confidence), found)
             done += len(chunk.texts)
+    if model.truncated:
+        length = model.spec.wording.max_length
+        tell([f"{model.truncated} of {done} rows are truncated to {length} tokens (max_length)."])

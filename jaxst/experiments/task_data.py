@@ -99,7 +99,7 @@ def _raw_contents(rows: Rows, source: str, options: ReadOptions) -> Iterator[str
 
     Draws hash these, so that a change to the cleaning cannot change which rows a seed gets.
     """
-    chunks = tables.stream(source, options)
+    chunks = tables.stream(source, options, merged=rows.merged)
     records = (cells for chunk in chunks for cells in zip(*chunk.columns.values(), strict=True))
     for text, cells in zip(rows.each_text(), records, strict=True):
         raw = {as_text(cell): cell for cell in cells if isinstance(cell, str)}

@@ -7,6 +7,7 @@ from typing import Any
 
 import jinja2
 
+from jaxst.data.tables.formulas import visible
 from jaxst.evaluation.results import Results
 from jaxst.evaluation.scores import reliability
 from jaxst.report import charts
@@ -61,6 +62,7 @@ def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("jaxst.report"),
         autoescape=True,
+        finalize=lambda value: visible(value) if type(value) is str else value,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

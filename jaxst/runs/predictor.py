@@ -33,6 +33,7 @@ class Predictor:
 
     def __init__(self, saved: SavedModel) -> None:
         self.saved, self.spec = saved, saved.spec
+        self.truncated = 0  # how many texts so far were longer than the model reads
 
     def probabilities(self, texts: Sequence[Text], track: passes.Track = iter) -> np.ndarray:
         """Returns [texts, classes]. The row of a blank text is NaN."""
@@ -42,6 +43,7 @@ class Predictor:
             self._check_kind(is_pair=not isinstance(texts[0], str))
             kept = (text for text, is_kept in zip(texts, present, strict=True) if is_kept)
             corpus = tokenize(kept, self.saved.pretrained.tokenizer, self.spec.wording)
+            self.truncated += corpus.truncated
             with explaining_exhaustion():
                 result[present] = passes.predict(self._model, corpus, ComputeConfig(), track)
         return result

@@ -55,15 +55,16 @@ def test_users_texts_are_shown_and_never_run(task, tmp_path):
     def marked(rows):
         return [(text, label.replace("fruit", ATTACK)) for text, label in rows]
 
-    pool = [f"={ATTACK} {text}" for text in task["rows"]["unlabeled"]]
+    pool = [f"={ATTACK}\x1b {text}" for text in task["rows"]["unlabeled"]]
     rows = {role: marked(task["rows"][role]) for role in ("labeled", "test")}
     jaxst.train(task["config"], **rows, unlabeled=pool, out=tmp_path / "<b>run")
     page = Elements((tmp_path / "<b>run" / "report.html").read_text())
-    assert f"={ATTACK}" in page.text
+    assert f"={ATTACK}\u241b" in page.text
     assert not page.tags & {"script", "img", "b", "link", "iframe"}
     assert not page.attributes & {"onerror", "src", "href"}
     for name in ("audit.csv", "label_next.csv"):
         assert "'=<script>" in (tmp_path / "<b>run" / name).read_text()
+        assert "\x1b" not in (tmp_path / "<b>run" / name).read_text()
 
 
 def test_a_run_with_nothing_to_score_still_gets_a_report(checkpoint, tmp_path):
