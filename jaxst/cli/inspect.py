@@ -15,17 +15,15 @@ def add_arguments(parser: Parser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    rows = tables.read(args.file, read_options(args), lists=True)
+    rows = tables.read(args.file, read_options(args), labels="sought", lists=True)
+    rows = rows if rows.is_multi_label else rows.with_one_label()
     summary = tables.summarize(rows)
     if not args.rows:
         print(summary.render())
         return
     tell([*rows.notes, *summary.suspects])
     escape = (sys.stdout.encoding or "utf-8").lower() != "utf-8"
-    is_multi_label = any(labels and labels[1:] for labels in rows.label_lists())
     for batch in rows.batches():
         for row in batch.to_pylist():
-            labels = row.pop("labels")
-            if is_multi_label and row["label"] is None:
-                row["label"] = labels
-            print(json.dumps(row, ensure_ascii=escape))
+            labels = row.pop("labels", None)
+            print(json.dumps(row | {"label": row["label"] or labels}, ensure_ascii=escape))

@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_ITEM = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[-+]?\d[\d.]*|True|False"""
+_ITEM = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[-+]?\d[\d.]*|True|False|None"""
 _NUMPY_LIST = re.compile(rf"\[\s*(?:(?:{_ITEM})\s++)++(?:{_ITEM})\s*\]")
+_MISSING_OR_STRING = re.compile(rf"({_ITEM})|\bnan\b|<NA>")
 # Python prints these wrappers around values: UUID('...'), np.str_('a'), array([...], dtype=object).
 _WRAPPER = re.compile(r"(?<=[\s\[(])(?:UUID|np\.\w+|array)(?=\()|,\s*dtype=object(?=\))")
 
@@ -58,12 +59,14 @@ def parsed(cell: object) -> Any:
     cell = plain(cell)
     if not isinstance(cell, str) or not (text := cell.strip()).startswith(("[", "{", "('")):
         return cell
-    if _NUMPY_LIST.fullmatch(text):  # ['a' 'b'] has no commas, so Python would read it as ['ab'].
-        text = f"[{','.join(re.findall(_ITEM, text))}]"
     with contextlib.suppress(ValueError, RecursionError):
         return plain(json.loads(text, strict=False))
+    # Python cannot read back the missing values that it prints.
+    code = _MISSING_OR_STRING.sub(lambda match: match[1] or "None", text)
+    if _NUMPY_LIST.fullmatch(code):  # ['a' 'b'] has no commas, so Python would read it as ['ab'].
+        code = f"[{','.join(re.findall(_ITEM, code))}]"
     with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        value = ast.literal_eval(_WRAPPER.sub("", text))
+        value = ast.literal_eval(_WRAPPER.sub("", code))
         return plain(sorted(value) if isinstance(value, set) else value)
     return cell
 

@@ -1,15 +1,19 @@
 """Chooses the text and label columns: from the options, else by name, else by their values."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from jaxst.data.cells import as_text
 from jaxst.data.messages import listed, quoted
-from jaxst.data.names import IDENTIFIERS, LABEL_RANKS, PAIRS, TEXT_RANKS, name_key
+from jaxst.data.names import IDENTIFIERS, LABEL_RANKS, PAIRS, TEXT_RANKS, find_column, name_key
 from jaxst.data.options import Labels, ReadOptions
 from jaxst.data.profiles import profile
 from jaxst.data.records import Record, Records
 from jaxst.data.tools import Export
 from jaxst.errors import JaxstError, suggest
+
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key|no|number)\.?$)|[a-z]I[dD]$")
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,18 @@ def choose_roles(
     return chooser.choose(
         chooser.with_trained_columns(trained, options) if trained else options, labels
     )
+
+
+def find_id(records: Records, roles: Roles) -> str | None:
+    """The column that identifies rows: 'id', or else one such as 'Ticket no' without repeats."""
+    columns = [c for c in records.schema.names if c not in (*roles.text, roles.pair, roles.label)]
+    if named := [column for column in columns if name_key(column) in IDENTIFIERS]:
+        return min(named, key=len)
+    sample = records.sample()
+    for column in filter(_ID_NAME.search, columns):
+        if len({as_text(row.get(column)) for row in sample} - {""}) == len(sample):
+            return column
+    return None
 
 
 class _RoleChooser:
@@ -127,14 +143,7 @@ class _RoleChooser:
         return column
 
     def _find(self, wanted: str) -> str | None:
-        if wanted in self.columns:
-            return wanted
-        matches = [column for column in self.columns if name_key(column) == name_key(wanted)]
-        if len(matches) == 1:
-            return matches[0]
-        if wanted.isdecimal() and 1 <= int(wanted) <= len(self.columns):
-            return self.columns[int(wanted) - 1]
-        return None
+        return find_column(wanted, self.columns)
 
     def _given(self, wanted: str, flag: str) -> str:
         column = self._find(wanted)
@@ -162,7 +171,7 @@ class _RoleChooser:
             column = None
         if column is not None and column in self.free:
             return self._take(column)
-        if labels == "optional":
+        if labels != "ignored":
             self.notes.append(f"Read without labels: --label-column {wanted} finds none here.")
         return None
 

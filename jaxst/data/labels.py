@@ -57,6 +57,22 @@ def cell_labels(cell: object, options: ReadOptions) -> list[str] | None:
     return [label for key, label in labels.items() if label and key not in absent] or None
 
 
+def cell_votes(cell: object, options: ReadOptions) -> list[str | None] | None:
+    """Every value in a cell, in place, with None for a blank one. A blank cell gives None.
+
+    >>> cell_votes("['a', None, 'a']", ReadOptions()), cell_votes("b", ReadOptions())
+    (['a', None, 'a'], ['b'])
+    """
+    separator = options.label_separator
+    value = cell if separator == "none" else parsed(cell)
+    absent = label_keys(["", *options.no_label])
+    if not isinstance(value, list):
+        if label_key(value) in absent:
+            return None
+        value = [value] if separator in (None, "none") else as_text(value).split(separator)
+    return [None if label_key(item) in absent else spelling(item) for item in value]
+
+
 def usual_spellings(counts: Mapping[str, int]) -> dict[str, str]:
     """Maps each spelling to the commonest spelling of its label.
 

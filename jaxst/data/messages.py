@@ -31,6 +31,10 @@ class Places:
     count: int = 0
     first: list[int] = field(default_factory=list)
 
+    @classmethod
+    def of(cls, unit: str, numbers: Collection[int]) -> "Places":
+        return cls(unit, len(numbers), list(itertools.islice(numbers, _SHOWN)))
+
     def add(self, number: int) -> None:
         self.count += 1
         if self.count <= _SHOWN:

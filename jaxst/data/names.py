@@ -1,12 +1,25 @@
 """Well-known names of text and label columns."""
 
 import unicodedata
+from collections.abc import Sequence
 
 
 def name_key(name: str) -> str:
     """`name` without case, spaces or punctuation: 'Gold Label' and 'gold_label' are one name."""
     key = unicodedata.normalize("NFKC", name).casefold()
     return "".join(filter(str.isalnum, key)) or key.strip()
+
+
+def find_column(wanted: str, columns: Sequence[str]) -> str | None:
+    """The column that a user means by a name, in any case or spelling, or by a position from 1."""
+    if wanted in columns:
+        return wanted
+    matches = [column for column in columns if name_key(column) == name_key(wanted)]
+    if len(matches) == 1:
+        return matches[0]
+    if wanted.isdecimal() and 1 <= int(wanted) <= len(columns):
+        return columns[int(wanted) - 1]
+    return None
 
 
 def _keys(names: str) -> frozenset[str]:

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from jaxst.common.options import options
 
-Labels = Literal["required", "optional", "ignored"]
+Labels = Literal["required", "sought", "optional", "ignored"]
 
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|"}
 

@@ -40,7 +40,7 @@ def read_inputs(unlabeled: Any, labeled: Any, test: Any, options: DataConfig) ->
     notes: list[str] = []
 
     def read(source: Any, labels: Any, paraphrased: bool = False) -> Rows:
-        rows = tables.read(source, options, labels=labels)
+        rows = tables.read(source, options, labels=labels, ids=True)
         notes.extend(f"{rows.name}: {note}" for note in rows.notes)
         notes.extend(tables.summarize(rows).warnings())
         if paraphrased and options.paraphrase_column:

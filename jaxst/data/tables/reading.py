@@ -1,7 +1,7 @@
 """Reads a source's texts and labels: all at once for training, or in chunks for prediction."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,21 +10,23 @@ import pyarrow as pa
 
 from jaxst.data import tools
 from jaxst.data.cells import as_text, plain
-from jaxst.data.columns import Roles, choose_roles
-from jaxst.data.labels import cell_labels, label_keys
+from jaxst.data.columns import Roles, choose_roles, find_id
+from jaxst.data.labels import cell_labels, cell_votes, label_keys
 from jaxst.data.limits import MAX_CLASSES, MAX_TEXT_CHARS
 from jaxst.data.messages import Places, counted, listed, quoted
+from jaxst.data.names import find_column
 from jaxst.data.options import Labels, ReadOptions
-from jaxst.data.records import Record, repeats, string_schema
+from jaxst.data.records import Record, repeats
 from jaxst.data.sources import OpenedSource, open_source
 from jaxst.data.spooling import spool
 from jaxst.data.tables.formulas import GUESS_COLUMN, restored
-from jaxst.data.tables.rows import Rows, Texts
+from jaxst.data.tables.rows import EXTRA, Rows, Texts
 from jaxst.errors import JaxstError
 
 _CHUNK_ROWS = 4096
 _CHUNK_CHARS = 1 << 24
 _DEFAULTS = ReadOptions()
+_STRINGS = pa.list_(pa.string())
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,8 @@ def read(
     labels: Labels = "optional",
     trained: Roles | None = None,
     lists: bool = False,
+    extra: Sequence[str] = (),
+    ids: bool = False,
 ) -> Rows:
     """Reads all of a source.
 
@@ -67,46 +71,56 @@ def read(
             texts, dicts or tuples. 'NAME#PART' picks a sheet, split, nested task or zipped file.
         options: Overrides for what is otherwise detected, such as the columns.
         labels: 'required' makes a source without labels an error, and 'ignored' reads none.
+            'sought' is like 'optional', but also takes columns of 0 and 1 for classes.
             A tuple of two is (text, label) if labels are required, and otherwise a pair of texts.
         trained: Columns to use if the source has them and `options` name none.
         lists: Whether to accept rows with several labels, which `Rows.label_lists` then gives.
+        extra: More columns to keep for `Rows.extra`, such as weak labels, if the source has them.
+            They are the text or the label only if `options` says so.
+        ids: Whether to keep the source's column of ids for `Rows.ids`, if it has one.
 
     Raises:
         JaxstError: If the source is unreadable or ambiguous, or is a file without rows.
     """
     merged = labels != "ignored"
-    with _open(source, options, labels, trained, merged, lists) as (opened, roles):
-        schema = string_schema(["text_a", "text_b", "label"] if roles.pair else ["text", "label"])
-        if lists:
-            schema = schema.insert(len(schema) - 1, pa.field("labels", pa.list_(pa.string())))
-        reader = _LabelReader(opened.name, roles.label, options)
+    with _open(source, options, labels, trained, merged, extra) as (opened, roles):
+        id_column = find_id(opened.records, roles) if ids else None
+        kept = {n: c for n in extra if (c := find_column(n, opened.records.schema.names))}
+        names = ["text_a", "text_b"] if roles.pair else ["text"]
+        fields = dict.fromkeys(names + ["id"] * bool(id_column), pa.string())
+        fields |= {EXTRA + name: _STRINGS for name in kept}
+        schema = pa.schema(fields | {"labels": _STRINGS, "label": pa.string()})
+        read_labels = _LabelReader(opened.name, roles.label, options)
 
         def batch(chunk: list[_Row]) -> pa.RecordBatch:
-            found = list(map(reader, chunk))
-            texts = zip(*(row.texts for row in chunk), strict=True)
+            columns: list[Any] = list(zip(*(row.texts for row in chunk), strict=True))
+            if id_column:
+                columns.append([as_text(row.record.get(id_column)) or None for row in chunk])
+            for column in kept.values():
+                columns.append([cell_votes(row.record.get(column), options) for row in chunk])
+            found = list(map(read_labels, chunk))
             single = [row[0] if row and len(row) == 1 else None for row in found]
-            return pa.record_batch([*texts, *[found] * lists, single], schema=schema)
+            return pa.record_batch([*columns, found, single], schema=schema)
 
         table = spool(map(batch, _chunks(opened, roles)), schema)
-    if reader.several and not lists:
-        raise JaxstError(
-            f"{opened.name}, {reader.several}: {quoted(roles.label or '')} holds several labels, "
-            "but jaxst trains and scores with only one label per text. Keep one on each row, or "
-            "set --label-column. If each cell is one class name, pass --label-separator none."
-        )
-    notes = opened.records.notes
-    if reader.empty:
-        notes.append(f"An empty list of labels on {reader.empty}: training takes it as unlabeled.")
-    used = {*roles.text, roles.pair, roles.label}
+    used = {*roles.text, roles.pair, roles.label, *kept.values()}
     unused = tuple(name for name in opened.records.schema.names if name not in used)
-    columns = f"{roles}; not used: {listed(unused)}" if unused else str(roles)
-    rows = Rows(table, opened.name, tuple(notes), columns, None, unused, roles.label or "", merged)
+    rows = Rows(
+        table,
+        opened.name,
+        tuple(opened.records.notes),
+        columns=f"{roles}; not used: {listed(unused)}" if unused else str(roles),
+        unused=unused,
+        label_column=roles.label or "",
+        id_column=id_column,
+        merged=merged,
+    )
     if labels == "required" and not rows.label_counts():
         raise JaxstError(
             f"{opened.name}: every label in {quoted(roles.label or 'label')} is blank. "
             "Fill some in, or name another column with --label-column."
         )
-    return rows.with_usual_spellings()
+    return (rows if lists else rows.with_one_label()).with_usual_spellings()
 
 
 def stream(
@@ -138,15 +152,16 @@ def _open(
     labels: Labels,
     trained: Roles | None,
     merged: bool,
-    lists: bool = False,
+    extra: Sequence[str] = (),
 ) -> Iterator[tuple[OpenedSource, Roles]]:
     with open_source(source, options, labels) as opened:
         records, columns = opened.records, opened.records.schema.names
         if GUESS_COLUMN in columns:
             records.rows = ({k: restored(v) for k, v in row.items()} for row in records.rows)
         has_trained_label = trained is not None and trained.label in columns
-        wants_labels = (lists or labels == "required") and not has_trained_label
-        export = tools.recognize(records, options, wants_labels)
+        wants_labels = labels in ("required", "sought") and not has_trained_label
+        reserved = [column for name in extra if (column := find_column(name, columns))]
+        export = tools.recognize(records, options, wants_labels, reserved)
         if (sample := records.sample()) and columns:
             if export.task:  # A text that each annotator repeats would look like a label.
                 sample = list({export.task(r) or at: r for at, r in enumerate(sample)}.values())
@@ -206,13 +221,12 @@ def _text(record: Record, columns: tuple[str, ...], name: str, number: int) -> s
 
 
 class _LabelReader:
-    """Reads each row's labels, and records the rows that have several or an empty list."""
+    """Reads each row's labels, parsing each distinct cell once."""
 
     def __init__(self, name: str, column: str | None, options: ReadOptions) -> None:
         self.name, self.column, self.options = name, column, options
         self.known: dict[str, list[str] | None] = {}
         self.keys: set[str] = set()
-        self.several, self.empty = Places("row"), Places("row")
 
     def __call__(self, row: _Row) -> list[str] | None:
         if self.column is None:
@@ -232,6 +246,4 @@ class _LabelReader:
                     f"{self.name}: {quoted(self.column)} has more than the limit of "
                     f"{MAX_CLASSES:,} classes. Name the column of labels with --label-column."
                 )
-        if (labels := self.known[key]) is not None and len(labels) != 1:
-            (self.several if labels else self.empty).add(row.number)
-        return labels
+        return self.known[key]

@@ -5,17 +5,20 @@ import hashlib
 import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from jaxst.data.labels import usual_spellings
+from jaxst.data.messages import Places, quoted
 from jaxst.data.spooling import spool
 from jaxst.errors import JaxstError
 
 Texts = list[str] | list[tuple[str, str]]
 
+EXTRA = "extra:"  # begins the table's name for an extra column
 _BATCH_ROWS = 4096
 
 
@@ -25,14 +28,16 @@ class Rows:
 
     Attributes:
         table: String columns 'text' (or 'text_a' and 'text_b') and 'label'. A blank text is the
-            empty string, and a blank label is null. After `read(..., lists=True)` there is also
-            'labels', the list of each row's labels, and 'label' is null unless it has just one.
+            empty string, and a blank label is null. If `read` was asked for them, there are also
+            'id', 'extra:NAME' for each extra column, and 'labels', which lists each row's labels.
+            Beside 'labels', 'label' is null unless the row has exactly one.
         name: What messages call the source.
         notes: Messages about each guess that the reader made.
         columns: A description of the columns used, such as "text from 'body'".
         kept: The rows' numbers in the source, from 1. None if no row was left out.
         unused: The source's columns that gave neither a text nor a label.
         label_column: The source's name for its column of labels.
+        id_column: The source's name for its column of ids, if one was read.
         merged: Whether rows on which several annotators labeled the same text were merged.
     """
 
@@ -43,6 +48,7 @@ class Rows:
     kept: np.ndarray | None = dataclasses.field(default=None, compare=False, repr=False)
     unused: tuple[str, ...] = ()
     label_column: str = "label"
+    id_column: str | None = None
     merged: bool = False
 
     @property
@@ -57,6 +63,20 @@ class Rows:
     @property
     def text_columns(self) -> list[str]:
         return ["text_a", "text_b"] if self.is_pair else ["text"]
+
+    @property
+    def has_lists(self) -> bool:
+        return "labels" in self.table.column_names
+
+    @property
+    def is_multi_label(self) -> bool:
+        """Whether some row has several labels."""
+        return bool((self.labels_per_row() > 1).any())
+
+    @property
+    def extras(self) -> list[str]:
+        """The extra columns that were asked for and that the source has."""
+        return [c.removeprefix(EXTRA) for c in self.table.column_names if c.startswith(EXTRA)]
 
     def __len__(self) -> int:
         return self.table.num_rows
@@ -76,14 +96,27 @@ class Rows:
 
     def label_lists(self) -> list[list[str] | None]:
         """Each row's labels: None if it is unlabeled, and [] if it was given no class."""
-        if "labels" in self.table.column_names:
+        if self.has_lists:
             return self.table["labels"].to_pylist()
         return [None if label is None else [label] for label in self.labels()]
 
+    def labels_per_row(self) -> np.ndarray:
+        """How many labels each row has, or -1 if it is unlabeled."""
+        if self.has_lists:
+            return pc.list_value_length(self.table["labels"]).fill_null(-1).to_numpy()
+        return np.where(pc.is_valid(self.table["label"]), 1, -1)
+
+    def extra(self, name: str) -> list[list[str | None] | None]:
+        """Each row's values in an extra column: None if its cell is blank, and else a list."""
+        return self._column(EXTRA + name)
+
+    def ids(self) -> list[str | None]:
+        """Each row's id in its source, or None if it has none."""
+        return self._column("id")
+
     def label_counts(self) -> dict[str, int]:
         """How many rows have each label, in order of first appearance."""
-        has_lists = "labels" in self.table.column_names
-        labels = pc.list_flatten(self.table["labels"]) if has_lists else self.table["label"]
+        labels = pc.list_flatten(self.table["labels"]) if self.has_lists else self.table["label"]
         counts = pc.value_counts(labels).to_pylist()
         return {count["values"]: count["counts"] for count in counts if count["values"] is not None}
 
@@ -91,10 +124,26 @@ class Rows:
         return iter(self.table.to_batches(_BATCH_ROWS))
 
     def labeled(self) -> "Rows":
-        return self._where(lambda rows: pc.is_valid(rows["label"]))
+        """The rows that have a label, or a list of labels, even an empty one."""
+        return self._where(lambda rows: pc.is_valid(rows["labels" if self.has_lists else "label"]))
 
     def unlabeled(self) -> "Rows":
-        return self._where(lambda rows: pc.is_null(rows["label"]))
+        return self._where(lambda rows: pc.is_null(rows["labels" if self.has_lists else "label"]))
+
+    def with_one_label(self) -> "Rows":
+        """Drops the lists of labels. An empty list becomes unlabeled, and a longer one an error."""
+        if not self.has_lists:
+            return self
+        counts, notes = self.labels_per_row(), self.notes
+        if several := Places.of("row", self.numbers[counts > 1]):
+            raise JaxstError(
+                f"{self.name}, {several}: {quoted(self.label_column)} holds several labels, but "
+                "this task has only one label per text. Keep one on each row, or set "
+                "--label-column. If each cell is one class name, pass --label-separator none."
+            )
+        if empty := Places.of("row", self.numbers[counts == 0]):
+            notes = (*notes, f"No class was chosen on {empty}: read as unlabeled.")
+        return dataclasses.replace(self, table=self.table.drop_columns("labels"), notes=notes)
 
     def without_blanks(self) -> "Rows":
         """Leaves out blank texts, and pairs of which either text is blank."""
@@ -114,10 +163,11 @@ class Rows:
         return dataclasses.replace(self, table=table, kept=self.numbers[rows])
 
     def digest(self) -> str:
-        """The SHA-256 of the texts and labels, whatever format they came in."""
+        """The SHA-256 of the texts, labels and extra columns, whatever format they came in."""
         digest = hashlib.sha256()
         for batch in self.batches():
-            for row in zip(*batch.to_pydict().values(), strict=True):
+            columns = [cells for name, cells in batch.to_pydict().items() if name != "id"]
+            for row in zip(*columns, strict=True):
                 digest.update(json.dumps(row).encode())
         return digest.hexdigest()
 
@@ -132,12 +182,16 @@ class Rows:
         labels = (new.take(pc.index_in(batch["label"], old)) for batch in self.batches())
         column = spool((pa.record_batch([part], schema=schema) for part in labels), schema)["label"]
         table = self.table.drop_columns("label").append_column("label", column)
-        if "labels" in table.column_names:
+        if self.has_lists:
             lists = [row and [usual[label] for label in row] for row in self.label_lists()]
             at = table.schema.get_field_index("labels")
             table = table.set_column(at, "labels", pa.array(lists, table["labels"].type))
         note = f"Read the label {', '.join(changed[:5])}{' and so on' * (len(changed) > 5)}."
         return dataclasses.replace(self, table=table, notes=(*self.notes, note))
+
+    def _column(self, name: str) -> list[Any]:
+        has_column = name in self.table.column_names
+        return self.table[name].to_pylist() if has_column else [None] * len(self)
 
     def _where(self, keep: Callable[[pa.RecordBatch], pa.Array]) -> "Rows":
         if all(keep(batch).false_count == 0 for batch in self.batches()):
@@ -162,6 +216,7 @@ def concat(parts: Sequence[Rows]) -> Rows:
         return first
     name = " and ".join(dict.fromkeys(part.name for part in parts))
     notes = tuple(dict.fromkeys(note for part in parts for note in part.notes))
-    table = pa.concat_tables(part.table for part in parts)
+    table = pa.concat_tables((part.table for part in parts), promote_options="default")
+    id_column = next(filter(None, (part.id_column for part in parts)), None)
     numbers = np.concatenate([part.numbers for part in parts])
-    return Rows(table, name, notes, kept=numbers).with_usual_spellings()
+    return Rows(table, name, notes, kept=numbers, id_column=id_column).with_usual_spellings()

@@ -106,9 +106,7 @@ def summarize(rows: Rows) -> DataSummary:
     labeled = labeled[np.argsort(prints[labeled], kind="stable")]
     disagrees = (np.diff(prints[labeled]) == 0) & (np.diff(codes[labeled]) != 0)
     conflicts = np.unique(prints[labeled[1:][disagrees]])
-    conflicting_rows = Places("row")
-    for index in np.sort(labeled[np.isin(prints[labeled], conflicts)]):
-        conflicting_rows.add(int(index) + 1)
+    conflicting_rows = Places.of("row", np.sort(labeled[np.isin(prints[labeled], conflicts)]) + 1)
 
     sides = [pc.utf8_length(rows.table[name]).to_numpy() for name in rows.text_columns]
     lengths = np.sum(sides, axis=0)[written]
@@ -124,7 +122,7 @@ def summarize(rows: Rows) -> DataSummary:
         conflicts=len(conflicts),
         conflicting_rows=conflicting_rows,
         lengths=tuple(round(float(quantile)) for quantile in quantiles),
-        labeled=sum(map(bool, rows.label_lists())) if classes else 0,
+        labeled=int((rows.labels_per_row() >= 0).sum()),
         suspects=tuple(suspect_classes(rows)),
     )
 

@@ -5,7 +5,8 @@ format. To add a tool, write a module with `recognize(table)` and list it in `TO
 """
 
 import collections
-from collections.abc import Hashable, Iterator
+import dataclasses
+from collections.abc import Collection, Hashable, Iterator
 from typing import Protocol
 
 import pyarrow as pa
@@ -52,26 +53,30 @@ TOOLS: tuple[Tool, ...] = (
 )
 
 
-def recognize(records: Records, options: ReadOptions, wants_labels: bool) -> Export:
+def recognize(
+    records: Records, options: ReadOptions, wants_labels: bool, reserved: Collection[str]
+) -> Export:
     """Finds the tool that wrote `records`, drops its extra header rows and adds its text columns.
 
-    A table that no tool wrote gets an `Export` that changes nothing.
+    A table that no tool wrote gets an `Export` that changes nothing. The `reserved` columns
+    have another use, so they count as metadata.
     """
     if records.has_roles and "label" not in records.schema.names:  # bare texts
         return Export("")
-    table = Table(records, records.schema.names, records.sample(), options, wants_labels)
+    columns = [column for column in records.schema.names if column not in reserved]
+    table = Table(records, columns, records.sample(), options, wants_labels)
     export = next(filter(None, (tool.recognize(table) for tool in TOOLS)), None)
     if export is None:
-        return Export("")
+        return Export("", metadata=reserved)
     records.notes.append(f"Read as {export.name}. {export.note}".strip())
     for _ in range(export.header_rows):
         next(records.rows)
-    if added := {name: get for name, get in export.texts.items() if name not in table.columns}:
+    if added := {k: get for k, get in export.texts.items() if k not in records.schema.names}:
         records.schema = pa.schema([*records.schema, *((name, pa.string()) for name in added)])
         records.rows = (
             {**row, **{k: get(row) for k, get in added.items()}} for row in records.rows
         )
-    return export
+    return dataclasses.replace(export, metadata=[*export.metadata, *reserved])
 
 
 def annotated(

@@ -144,7 +144,7 @@ def archive(path, files):
 
 
 def labels_of(source, **options):
-    rows = read(source, ReadOptions(**options), lists=True)
+    rows = read(source, ReadOptions(**options), labels="sought", lists=True)
     assert rows.texts() == TEXTS[: len(rows)]
     return rows.label_lists()
 
@@ -167,7 +167,7 @@ def test_each_tool_in_each_container(tmp_path, tool, container):
     else:
         writers[container]()
     assert labels_of(source) == SEVERAL
-    assert TOOLS[tool] in " ".join(read(source, lists=True).notes)
+    assert TOOLS[tool] in " ".join(read(source, labels="sought", lists=True).notes)
 
 
 @pytest.mark.parametrize("tool", TOOLS)
@@ -407,4 +407,4 @@ def test_a_folder_for_each_class(tmp_path):
     ],
 )
 def test_an_ordinary_table_is_no_tools_export(more):
-    assert read([{"text": "one", "label": "a#b", **more}] * 2, lists=True).notes == ()
+    assert read([{"text": "one", "label": "a#b", **more}] * 2, labels="sought").notes == ()
