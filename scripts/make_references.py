@@ -1,19 +1,21 @@
 """Regenerates the PyTorch outputs that tests/models/test_parity.py compares jaxst with.
 
-    python -m scripts.make_references
+    python -m scripts.make_references [NAME ...]
 
+A NAME is a tiny model's kind or a checkpoint's name; the default is all of them.
 Needs torch and sentence-transformers. Nothing here imports jaxst.
 """
 
+import sys
 import tempfile
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 import transformers
 from sentence_transformers import SentenceTransformer
 from transformers.models.deberta_v2.modeling_deberta_v2 import make_log_bucket_position
+from transformers.models.mpnet.modeling_mpnet import MPNetEncoder
 
 from tests.models import cases
 from tests.tiny import KINDS, write_checkpoint
@@ -21,7 +23,9 @@ from tests.tiny import KINDS, write_checkpoint
 SAMPLES = 24  # How many entries of each gradient are stored, besides its norm.
 
 
-def run(source: str, pairs: list[tuple[str, str]]) -> tuple[Any, Any, torch.Tensor]:
+def run(
+    source: str, pairs: list[tuple[str, str]]
+) -> tuple[torch.nn.Module, transformers.BatchEncoding, torch.Tensor]:
     """The model, its padded batch, and its logits or, if it has no head, its pooled vectors."""
     tokenizer = transformers.AutoTokenizer.from_pretrained(source)
     batch = tokenizer(pairs, padding=True, return_token_type_ids=True, return_tensors="pt")
@@ -30,7 +34,11 @@ def run(source: str, pairs: list[tuple[str, str]]) -> tuple[Any, Any, torch.Tens
         return model, batch, model(**batch).logits
     if "sentence" in source:
         modules = SentenceTransformer(source, device="cpu").eval()
-        return modules[0].auto_model, batch, modules(dict(batch))["sentence_embedding"]
+        # The Dense modules' weights join the encoder's, under the names that jaxst gives them.
+        encoder = modules[0].auto_model
+        for index, linear in enumerate(m.linear for m in modules if hasattr(m, "linear")):
+            encoder.add_module(f"projection_{index}", linear)
+        return encoder, batch, modules(dict(batch))["sentence_embedding"]
     model = transformers.AutoModel.from_pretrained(source).eval()
     return model, batch, model(**batch).pooler_output
 
@@ -68,12 +76,18 @@ def write_reference(name: str, source: str, pairs: list[tuple[str, str]]) -> Non
 def main() -> None:
     cases.reference_path("buckets").parent.mkdir(exist_ok=True)
     buckets = make_log_bucket_position(torch.arange(-512, 512), 256, 512)
-    np.savez_compressed(cases.reference_path("buckets"), buckets=buckets.long().numpy())
+    # MPNet's argument is the key's position minus the query's.
+    mpnet = MPNetEncoder.relative_position_bucket(-torch.arange(-512, 512)).numpy()
+    np.savez_compressed(
+        cases.reference_path("buckets"), buckets=buckets.long().numpy(), mpnet=mpnet
+    )
     with tempfile.TemporaryDirectory() as folder:
-        for kind in KINDS:
-            write_reference(kind, str(write_checkpoint(Path(folder, kind), kind)), cases.TINY_PAIRS)
-    for name in cases.HUB_MODELS:
-        write_reference(name, name, cases.HUB_PAIRS)
+        for name in sys.argv[1:] or [*KINDS, *cases.HUB_MODELS]:
+            if name in KINDS:
+                source = write_checkpoint(Path(folder, name), name)
+                write_reference(name, str(source), cases.TINY_PAIRS)
+            else:
+                write_reference(name, name, cases.HUB_PAIRS)
 
 
 if __name__ == "__main__":

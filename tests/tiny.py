@@ -10,6 +10,10 @@ from safetensors.numpy import save_file
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
 
 WIDTH, WIDE, LAYERS, HEADS, MAX_LENGTH = 32, 64, 2, 4, 128
+_LARGE_TABLES = tuple(
+    f"{name}.weight"
+    for name in ("word_embeddings", "tok_embeddings", "rel_embeddings", "relative_attention_bias")
+)
 NLI_LABELS = ("contradiction", "entailment", "neutral")
 
 _ROBERTA = {
@@ -29,6 +33,16 @@ _DEBERTA = {
     "pooler_hidden_size": WIDTH,
 }
 _DEBERTA_V2 = _DEBERTA | {"model_type": "deberta-v2"}
+_MODERNBERT = {
+    "model_type": "modernbert",
+    "type_vocab_size": 0,
+    "local_attention": 6,
+    **dict.fromkeys(("bos_token_id", "cls_token_id"), 2),
+    **dict.fromkeys(("eos_token_id", "sep_token_id"), 3),
+}
+# The Dense modules of a sentence-transformers model: outputs, activation, and whether biased.
+DENSE_MODULES = [(24, "activation.Tanh", True), (16, "linear.Identity", False)]
+PROMPT = "topic: "
 KINDS = {
     "sentence": {},
     "bert": {},
@@ -46,6 +60,18 @@ KINDS = {
         "type_vocab_size": 2,
     },
     "deberta-v1-nli": _DEBERTA | {"max_relative_positions": 6},
+    "mpnet-nli": _ROBERTA | {"model_type": "mpnet", "type_vocab_size": 0},
+    "distilbert-nli": {"model_type": "distilbert", "type_vocab_size": 0},
+    # The first has the config keys of transformers 4, and the second those of transformers 5.
+    "modernbert-nli": _MODERNBERT | {"global_rope_theta": 500.0, "local_rope_theta": 20.0},
+    "modernbert-sentence-dense": _MODERNBERT
+    | {
+        "layer_types": ["sliding_attention", "full_attention"],
+        "rope_parameters": {
+            "sliding_attention": {"rope_type": "default", "rope_theta": 30.0},
+            "full_attention": {"rope_type": "default", "rope_theta": 300.0},
+        },
+    },
 }
 
 
@@ -68,17 +94,40 @@ def write_checkpoint(folder, kind, *, words=(), seed=0, dropout=0.1, layers=LAYE
         "hidden_dropout_prob": dropout,
         "attention_probs_dropout_prob": dropout,
     } | KINDS[kind]
-    config["vocab_size"] = _write_tokenizer(folder, words, "roberta" in kind)
+    config["vocab_size"] = _write_tokenizer(folder, words, config["pad_token_id"] == 1)
     if kind.endswith("nli"):
         config["id2label"] = dict(enumerate(NLI_LABELS))
         config["label2id"] = {label: index for index, label in enumerate(NLI_LABELS)}
-    _write_json(folder / "config.json", config)
+    _write_json(folder / "config.json", _with_own_keys(config))
 
-    tensors = {name: _random(name, shape, seed) for name, shape in _shapes(config).items()}
-    save_file(tensors, folder / "model.safetensors", metadata={"format": "pt"})
-    if kind == "sentence":
-        _write_sentence_modules(folder)
+    _write_tensors(folder, _shapes(config), seed)
+    if "sentence" in kind:
+        _write_sentence_modules(folder, DENSE_MODULES if "dense" in kind else [], seed)
     return folder
+
+
+def _with_own_keys(config):
+    """Renames the keys that DistilBERT and ModernBERT do not share with BERT."""
+    names = {
+        "distilbert": {
+            "hidden_size": "dim",
+            "intermediate_size": "hidden_dim",
+            "num_hidden_layers": "n_layers",
+            "num_attention_heads": "n_heads",
+            "hidden_dropout_prob": "dropout",
+            "attention_probs_dropout_prob": "attention_dropout",
+        },
+        "modernbert": {
+            "hidden_dropout_prob": "embedding_dropout",
+            "attention_probs_dropout_prob": "attention_dropout",
+        },
+    }.get(config["model_type"], {})
+    return {names.get(key, key): value for key, value in config.items()}
+
+
+def _write_tensors(folder, shapes, seed):
+    tensors = {name: _random(name, shape, seed) for name, shape in shapes.items()}
+    save_file(tensors, folder / "model.safetensors", metadata={"format": "pt"})
 
 
 def _write_json(path, value):
@@ -119,12 +168,28 @@ def _write_tokenizer(folder, words, roberta):
     return len(vocab)
 
 
-def _write_sentence_modules(folder):
-    paths = {"Transformer": "", "Pooling": "1_Pooling", "Normalize": "2_Normalize"}
+def _write_sentence_modules(folder, dense_modules, seed):
+    kinds = ["Transformer", "Pooling", *["Dense"] * len(dense_modules), "Normalize"]
     modules = [
-        {"idx": i, "name": str(i), "path": path, "type": f"sentence_transformers.models.{kind}"}
-        for i, (kind, path) in enumerate(paths.items())
+        {
+            "idx": i,
+            "name": str(i),
+            "path": f"{i}_{kind}" if i else "",
+            "type": f"sentence_transformers.models.{kind}",
+        }
+        for i, kind in enumerate(kinds)
     ]
+    inputs = WIDTH
+    for index, (outputs, activation, bias) in enumerate(dense_modules, 2):
+        config = {"in_features": inputs, "out_features": outputs, "bias": bias}
+        config["activation_function"] = f"torch.nn.modules.{activation}"
+        _write_json(folder / f"{index}_Dense" / "config.json", config)
+        shapes = _dense("linear", outputs, inputs)
+        _write_tensors(folder / f"{index}_Dense", shapes if bias else _unbiased(shapes), seed)
+        inputs = outputs
+    if dense_modules:
+        settings = {"prompts": {"topic": PROMPT, "other": "no: "}, "default_prompt_name": "topic"}
+        _write_json(folder / "config_sentence_transformers.json", settings)
     _write_json(folder / "modules.json", modules)
     _write_json(folder / "sentence_bert_config.json", {"max_seq_length": MAX_LENGTH})
     _write_json(
@@ -137,15 +202,19 @@ def _random(name, shape, seed):
     """Random values, scaled so that every weight affects the output but words still dominate."""
     # RandomState's stream is frozen, so the committed reference outputs outlive NumPy releases.
     noise = np.random.RandomState([seed, zlib.crc32(name.encode())]).standard_normal(shape)
-    if name.endswith("LayerNorm.weight"):
+    if name.endswith(("LayerNorm.weight", "norm.weight")):
         return np.float32(1 + 0.1 * noise)
-    if name.endswith(("word_embeddings.weight", "rel_embeddings.weight")):
+    if name.endswith(_LARGE_TABLES):
         return np.float32(0.5 * noise)
     return np.float32((0.02 if name.endswith("bias") else 0.1) * noise)
 
 
 def _dense(name, outputs=WIDTH, *inputs):
     return {f"{name}.weight": (outputs, *(inputs or [WIDTH])), f"{name}.bias": (outputs,)}
+
+
+def _unbiased(shapes):
+    return {name: shape for name, shape in shapes.items() if not name.endswith("bias")}
 
 
 def _norm(name):
@@ -191,15 +260,66 @@ def _encoder_shapes(config):
     return shapes
 
 
+def _renamed(shapes, names):
+    for old, new in names.items():
+        shapes = {name.replace(old, new): shape for name, shape in shapes.items()}
+    return shapes
+
+
+def _mpnet_shapes(config):
+    names = {f"self.{role}": f"attn.{role[0]}" for role in ("query", "key", "value")}
+    names |= {"attention.output.dense": "attention.attn.o", "attention.output.": "attention."}
+    bias = {"encoder.relative_attention_bias.weight": (32, HEADS)}
+    return _renamed(_encoder_shapes(config), names) | bias
+
+
+def _distilbert_shapes(config):
+    names = {f"self.{role}": f"{role[0]}_lin" for role in ("query", "key", "value")}
+    names |= {
+        "encoder.": "transformer.",
+        "attention.output.dense": "attention.out_lin",
+        "attention.output.LayerNorm": "sa_layer_norm",
+        "intermediate.dense": "ffn.lin1",
+        "output.dense": "ffn.lin2",
+        "output.LayerNorm": "output_layer_norm",
+    }
+    return _renamed(_encoder_shapes(config), names)
+
+
+def _modernbert_shapes(config):
+    shapes = {
+        "embeddings.tok_embeddings": (config["vocab_size"], WIDTH),
+        "embeddings.norm": (WIDTH,),
+        "final_norm": (WIDTH,),
+    }
+    layer = {
+        "attn_norm": (WIDTH,),
+        "attn.Wqkv": (3 * WIDTH, WIDTH),
+        "attn.Wo": (WIDTH, WIDTH),
+        "mlp_norm": (WIDTH,),
+        "mlp.Wi": (2 * WIDE, WIDTH),
+        "mlp.Wo": (WIDTH, WIDE),
+    }
+    for index in range(config["num_hidden_layers"]):
+        shapes |= {f"layers.{index}.{name}": shape for name, shape in layer.items()}
+    del shapes["layers.0.attn_norm"]
+    return {f"{name}.weight": shape for name, shape in shapes.items()}
+
+
 def _shapes(config):
-    encoder = _encoder_shapes(config)
+    family = config["model_type"].removeprefix("xlm-").removesuffix("-v2")
+    modern_pooler = {"head.dense.weight": (WIDTH, WIDTH), "head.norm.weight": (WIDTH,)}
+    encoder_shapes, pooler, head = {
+        "bert": (_encoder_shapes, _dense("bert.pooler.dense"), "classifier"),
+        "roberta": (_encoder_shapes, _dense("classifier.dense"), "classifier.out_proj"),
+        "deberta": (_encoder_shapes, _dense("pooler.dense"), "classifier"),
+        "mpnet": (_mpnet_shapes, _dense("classifier.dense"), "classifier.out_proj"),
+        "distilbert": (_distilbert_shapes, _dense("pre_classifier"), "classifier"),
+        "modernbert": (_modernbert_shapes, modern_pooler, "classifier"),
+    }[family]
+    encoder = encoder_shapes(config)
     if "id2label" not in config:
-        return encoder | _dense("pooler.dense")
-    prefix = config["model_type"].removeprefix("xlm-").removesuffix("-v2")
-    pooler, head = {
-        "bert": ("bert.pooler.dense", "classifier"),
-        "roberta": ("classifier.dense", "classifier.out_proj"),
-        "deberta": ("pooler.dense", "classifier"),
-    }[prefix]
+        return encoder | (_dense("pooler.dense") if family == "bert" else {})
+    prefix = "model" if family == "modernbert" else family
     shapes = {f"{prefix}.{name}": shape for name, shape in encoder.items()}
-    return shapes | _dense(pooler) | _dense(head, len(NLI_LABELS))
+    return shapes | pooler | _dense(head, len(NLI_LABELS))

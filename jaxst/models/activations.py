@@ -16,6 +16,7 @@ ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
     "gelu": gelu,
     "gelu_new": jax.nn.gelu,
     "gelu_pytorch_tanh": jax.nn.gelu,
+    "identity": lambda x: x,
     "relu": jax.nn.relu,
     "silu": jax.nn.silu,
     "tanh": jax.nn.tanh,

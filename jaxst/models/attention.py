@@ -8,10 +8,10 @@ import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 
-from jaxst.models.architecture import Architecture
+from jaxst.models.architecture import Architecture, RotaryLayer
 from jaxst.models.dense import Dense
 from jaxst.models.dropout import Seeds, dropout
-from jaxst.models.relative import content_to_position, position_to_content
+from jaxst.models.relative import content_to_position, distance_bias, position_to_content, rotate
 
 Implementation = Literal["xla", "cudnn"]
 
@@ -50,13 +50,14 @@ class Attention(nn.Module):
     architecture: Architecture
     dtype: DTypeLike
     implementation: Implementation
+    rotary: RotaryLayer | None = None
 
     @nn.compact
     def __call__(
         self, hidden: jax.Array, segments: jax.Array, distances: jax.Array | None, seeds: Seeds
     ) -> jax.Array:
         arch, relative = self.architecture, self.architecture.relative
-        dense = functools.partial(Dense, arch.hidden_size, dtype=self.dtype)
+        dense = functools.partial(Dense, arch.hidden_size, dtype=self.dtype, use_bias=arch.bias)
         query, key = dense(name="query"), dense(name="key", use_bias=arch.key_bias)
 
         def heads(x: jax.Array) -> jax.Array:
@@ -66,8 +67,13 @@ class Attention(nn.Module):
         values = heads(dense(name="value")(hidden))
         # Padding attends to padding, so every softmax has at least one unmasked score.
         mask = segments[:, None, :, None] == segments[:, None, None, :]
+        if self.rotary:
+            queries, keys = rotate(queries, self.rotary.theta), rotate(keys, self.rotary.theta)
+            if self.rotary.window is not None:
+                columns = jnp.arange(segments.shape[1])
+                mask &= (abs(columns[:, None] - columns[None]) <= self.rotary.window)[None, None]
 
-        plain = relative is None and (seeds is None or arch.attention_dropout == 0)
+        plain = distances is None and (seeds is None or arch.attention_dropout == 0)
         if self.implementation == "cudnn" and plain and _cudnn_accepts(queries):
             mixed = jax.nn.dot_product_attention(
                 queries, keys, values, mask=mask, implementation="cudnn"
@@ -86,5 +92,7 @@ class Attention(nn.Module):
                 scores += content_to_position(queries, heads(key(distances)))
             if relative.from_position:
                 scores += position_to_content(heads(query(distances)) * scale, keys)
+        elif distances is not None:
+            scores += distance_bias(distances)
         mixed = _softmax_average(scores, values, mask, arch.attention_dropout, seeds)
         return mixed.swapaxes(1, 2).reshape(hidden.shape)

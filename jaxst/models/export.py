@@ -9,7 +9,7 @@ from jaxst.models.architecture import Architecture
 from jaxst.models.families import FAMILIES
 from jaxst.models.files import Tensors, write_json, write_tensors
 from jaxst.models.pretrained import Pretrained
-from jaxst.models.sentence import write_modules
+from jaxst.models.sentence import write_modules, write_settings
 from jaxst.models.tokenizer import write_tokenizer
 from jaxst.models.weights import prefixed_names, to_tensors
 
@@ -33,7 +33,8 @@ def save_pretrained(
     folder, arch = Path(folder), pretrained.architecture
     max_length = min(max_length or arch.max_length, arch.max_length)
     write_json(folder / "config.json", _config(pretrained))
-    write_tokenizer(folder, pretrained.tokenizer, pretrained.special_tokens, max_length)
+    has_types = arch.num_types > 0
+    write_tokenizer(folder, pretrained.tokenizer, pretrained.special_tokens, max_length, has_types)
 
     tensors = to_tensors(pretrained.params, arch)
     if arch.pooler_activation:
@@ -41,9 +42,8 @@ def save_pretrained(
         (folder / "modules.json").unlink(missing_ok=True)
         write_tensors(folder, prefixed_names(tensors, arch))
     else:
-        head = {name: tensors.pop(name) for name in list(tensors) if name.startswith("linear.")}
-        write_tensors(folder, tensors | _placeholder_pooler(arch))
-        write_modules(folder, arch, head, max_length)
+        write_tensors(folder, write_modules(folder, arch, tensors) | _placeholder_pooler(arch))
+        write_settings(folder, max_length, pretrained.prefix)
 
 
 def _placeholder_pooler(arch: Architecture) -> Tensors:

@@ -12,12 +12,15 @@ from jaxst.models.architecture import Architecture
 from jaxst.models.attention import Attention, Implementation
 from jaxst.models.dense import Dense
 from jaxst.models.dropout import Seeds, dropout, fold_in
-from jaxst.models.relative import table_rows
+from jaxst.models.relative import distance_rows
 from jaxst.models.tokens import Tokens, first_tokens
 
 
-def _layer_norm(arch: Architecture, dtype: DTypeLike, name: str | None = None) -> nn.LayerNorm:
-    return nn.LayerNorm(arch.layer_norm_eps, dtype=dtype, use_fast_variance=False, name=name)
+def layer_norm(arch: Architecture, dtype: DTypeLike, name: str | None = None) -> nn.LayerNorm:
+    """The model's LayerNorm. Flax's fast variance is too imprecise to agree with PyTorch."""
+    return nn.LayerNorm(
+        arch.layer_norm_eps, dtype=dtype, use_bias=arch.bias, use_fast_variance=False, name=name
+    )
 
 
 class Embeddings(nn.Module):
@@ -29,14 +32,16 @@ class Embeddings(nn.Module):
     def setup(self) -> None:
         arch = self.architecture
         self.words = nn.Embed(arch.vocab_size, arch.hidden_size)
-        self.norm = _layer_norm(arch, self.dtype)
+        self.norm = layer_norm(arch, self.dtype)
         if arch.num_positions:
             self.positions = nn.Embed(arch.num_positions, arch.hidden_size)
         if arch.num_types:
             self.types = nn.Embed(arch.num_types, arch.hidden_size)
         if arch.relative:
             self.distances = nn.Embed(2 * arch.relative.span, arch.hidden_size)
-            self.distance_norm = _layer_norm(arch, self.dtype)
+            self.distance_norm = layer_norm(arch, self.dtype)
+        if arch.distance_buckets:
+            self.distances = nn.Embed(arch.distance_buckets, arch.num_heads)
 
     def __call__(self, words: jax.Array, tokens: Tokens, seeds: Seeds) -> jax.Array:
         arch = self.architecture
@@ -47,11 +52,14 @@ class Embeddings(nn.Module):
         return dropout(self.norm(words), arch.hidden_dropout, seeds)
 
     def distance_vectors(self, length: int) -> jax.Array | None:
-        """The embedding of each distance in a row, `[2 * length, hidden]`, if the model has any."""
-        if (relative := self.architecture.relative) is None:
+        """The embedding of each distance in a row, `[2 * length, width]`, if the model has any."""
+        arch = self.architecture
+        if (rows := distance_rows(arch, length)) is None:
             return None
-        vectors = self.distances(jnp.asarray(table_rows(relative, length)))
-        return self.distance_norm(vectors) if relative.normalized else vectors
+        vectors = self.distances(jnp.asarray(rows))
+        return (
+            self.distance_norm(vectors) if arch.relative and arch.relative.normalized else vectors
+        )
 
 
 def _windows(hidden: jax.Array, segments: jax.Array, size: int) -> jax.Array:
@@ -89,18 +97,19 @@ class Layer(nn.Module):
         """Returns a vector for every token or, given `slots`, only for each text's first token."""
         arch = self.architecture
         dense = functools.partial(Dense, dtype=self.dtype)
-        norm = functools.partial(_layer_norm, arch, self.dtype)
+        norm = functools.partial(layer_norm, arch, self.dtype)
 
         def wanted(x: jax.Array) -> jax.Array:
             return x if slots is None else first_tokens(x, segments, slots)
 
-        def project(x: jax.Array, name: str, site: int) -> jax.Array:
+        def project(x: jax.Array, name: str, site: int, rate: float | None = None) -> jax.Array:
             x = dense(arch.hidden_size, name=name)(x)
-            return dropout(x, arch.hidden_dropout, fold_in(seeds, site))
+            return dropout(x, arch.hidden_dropout if rate is None else rate, fold_in(seeds, site))
 
         attention = Attention(arch, self.dtype, self.attention, name="attention")
         mixed = wanted(attention(inputs, segments, distances, fold_in(seeds, 0)))
-        hidden = norm("attention_norm")(wanted(inputs) + project(mixed, "attention_output", 1))
+        mixed = project(mixed, "attention_output", 1, arch.attention_output_dropout)
+        hidden = norm("attention_norm")(wanted(inputs) + mixed)
 
         wide = ACTIVATIONS[arch.activation](dense(arch.intermediate_size, name="expand")(hidden))
         hidden = norm("output_norm")(hidden + project(wide, "contract", 2))

@@ -15,7 +15,7 @@ from jaxst.models.architecture import Architecture
 from jaxst.models.families import read_architecture
 from jaxst.models.files import read_json, read_tensors
 from jaxst.models.hub import locate
-from jaxst.models.sentence import apply_lowercasing, read_modules
+from jaxst.models.sentence import apply_lowercasing, read_modules, read_prefix
 from jaxst.models.tokenizer import read_special_tokens, read_tokenizer
 from jaxst.models.weights import Params, head_name, plain_names, to_params
 
@@ -34,6 +34,7 @@ class Pretrained:
         folder: The local folder that was read.
         config: The contents of `config.json`.
         special_tokens: Tokens by role, such as `{"mask_token": "[MASK]"}`.
+        prefix: What the checkpoint expects before each text, such as "query: " for e5.
     """
 
     architecture: Architecture
@@ -45,6 +46,7 @@ class Pretrained:
     folder: Path
     config: Mapping[str, object] = dataclasses.field(repr=False)
     special_tokens: Mapping[str, str] = dataclasses.field(repr=False)
+    prefix: str = ""
 
 
 def load_pretrained(name_or_dir: str | PathLike[str], revision: str | None = None) -> Pretrained:
@@ -57,9 +59,9 @@ def load_pretrained(name_or_dir: str | PathLike[str], revision: str | None = Non
     folder, commit = locate(name, revision)
     config = read_json(folder / "config.json")
     names = config.get("id2label") or {}
-    arch, head = read_modules(folder, read_architecture(config), len(names))
+    arch, module_tensors = read_modules(folder, read_architecture(config), len(names))
 
-    tensors = plain_names(read_tensors(folder, name), arch) | head
+    tensors = plain_names(read_tensors(folder, name), arch) | module_tensors
     if (kernel := tensors.get(f"{head_name(arch)}.weight")) is not None:
         arch = dataclasses.replace(arch, num_labels=len(names) or len(kernel))
     params = to_params(tensors, arch)
@@ -72,9 +74,17 @@ def load_pretrained(name_or_dir: str | PathLike[str], revision: str | None = Non
             f"The tokenizer of {name} has {tokenizer.get_vocab_size()} tokens, but the model only "
             f"{arch.vocab_size}. Restore the tokenizer that the model was trained with."
         )
-    special_tokens = read_special_tokens(folder, tokenizer)
     return Pretrained(
-        arch, params, tokenizer, labels or None, name, commit, folder, config, special_tokens
+        architecture=arch,
+        params=params,
+        tokenizer=tokenizer,
+        labels=labels or None,
+        name=name,
+        revision=commit,
+        folder=folder,
+        config=config,
+        special_tokens=read_special_tokens(folder, tokenizer),
+        prefix=read_prefix(folder, arch),
     )
 
 
@@ -83,12 +93,15 @@ def with_new_head(pretrained: Pretrained, labels: Sequence[str], key: jax.Array)
     arch = dataclasses.replace(pretrained.architecture, num_labels=len(labels))
     scale = cast(float, pretrained.config.get("initializer_range", 0.02))
 
-    def dense(key: jax.Array, outputs: int) -> Params:
-        kernel = scale * jax.random.normal(key, (arch.hidden_size, outputs), np.float32)
-        return {"kernel": np.asarray(kernel), "bias": np.zeros(outputs, np.float32)}
+    def dense(key: jax.Array, outputs: int, bias: bool = True) -> Params:
+        kernel = scale * jax.random.normal(key, (arch.embedding_size, outputs), np.float32)
+        biases = {"bias": np.zeros(outputs, np.float32)} if bias else {}
+        return {"kernel": np.asarray(kernel), **biases}
 
     head_key, pooler_key = jax.random.split(key)
     params = pretrained.params | {"head": dense(head_key, len(labels))}
     if arch.pooler_activation and "pooler" not in params:
-        params["pooler"] = dense(pooler_key, arch.hidden_size)
+        params["pooler"] = dense(pooler_key, arch.hidden_size, arch.bias)
+        if arch.pooler_norm:
+            params["pooler_norm"] = {"scale": np.ones(arch.hidden_size, np.float32)}
     return dataclasses.replace(pretrained, architecture=arch, params=params, labels=tuple(labels))

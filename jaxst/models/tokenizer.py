@@ -56,13 +56,17 @@ def read_special_tokens(folder: Path, tokenizer: Tokenizer) -> dict[str, str]:
 
 
 def write_tokenizer(
-    folder: Path, tokenizer: Tokenizer, special_tokens: Mapping[str, str], max_length: int
+    folder: Path,
+    tokenizer: Tokenizer,
+    special_tokens: Mapping[str, str],
+    max_length: int,
+    has_types: bool,
 ) -> None:
     """Writes the tokenizer under a generic class name, so that transformers loads it unchanged."""
     (folder / "tokenizer.json").write_text(tokenizer.to_str(), encoding="utf-8")
     config = {
         "tokenizer_class": "PreTrainedTokenizerFast",
         "model_max_length": max_length,
-        "model_input_names": ["input_ids", "token_type_ids", "attention_mask"],
+        "model_input_names": ["input_ids", *["token_type_ids"] * has_types, "attention_mask"],
     }
     write_json(folder / "tokenizer_config.json", config | dict(special_tokens))

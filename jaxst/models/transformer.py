@@ -10,7 +10,7 @@ from jaxst.models.architecture import Architecture
 from jaxst.models.attention import Implementation
 from jaxst.models.dropout import Seeds, dropout, fold_in
 from jaxst.models.families import FAMILIES
-from jaxst.models.layers import Embeddings
+from jaxst.models.layers import Embeddings, layer_norm
 from jaxst.models.tokens import Tokens, first_tokens, mean_tokens
 
 # The numbers that `fold_in` gets for dropout outside the layers. A layer uses its index.
@@ -43,12 +43,15 @@ class Transformer(nn.Module):
         self.embeddings = Embeddings(arch, self.dtype)
         self.layer = [block(arch, self.dtype, self.attention, i) for i in range(arch.num_layers)]
         if arch.pooler_activation:
-            self.pooler = nn.Dense(arch.hidden_size)
+            self.pooler = nn.Dense(arch.hidden_size, use_bias=arch.bias)
+        if arch.pooler_norm:
+            self.pooler_norm = layer_norm(arch, jnp.float32)
+        self.projection = [nn.Dense(each.size, use_bias=each.bias) for each in arch.projections]
 
     def __call__(
         self, tokens: Tokens, slots: int, seeds: Seeds = None
     ) -> tuple[jax.Array, jax.Array]:
-        """Logits `[rows, slots, num_labels]` and pooled vectors `[rows, slots, hidden]`."""
+        """Logits `[rows, slots, num_labels]` and pooled vectors `[rows, slots, embedding_size]`."""
         pooled = self.encode(self.embed(tokens), tokens, slots, seeds)
         return self.head(pooled, seeds), pooled
 
@@ -74,7 +77,7 @@ class Transformer(nn.Module):
         return hidden
 
     def pool(self, hidden: jax.Array, tokens: Tokens, slots: int, seeds: Seeds = None) -> jax.Array:
-        """The vector of each text that the head reads, float32 `[rows, slots, hidden]`."""
+        """The vector of each text that the head reads, float32 `[rows, slots, embedding_size]`."""
         gather = mean_tokens if self.architecture.pooling == "mean" else first_tokens
         return self._after_pooling(gather(hidden, tokens.segments, slots), seeds)
 
@@ -111,6 +114,10 @@ class Transformer(nn.Module):
         if arch.pooler_activation:
             vectors = dropout(vectors, arch.pooler_dropout, fold_in(seeds, _POOLER))
             vectors = ACTIVATIONS[arch.pooler_activation](self.pooler(vectors))
+        if arch.pooler_norm:
+            vectors = self.pooler_norm(vectors)
+        for dense, projection in zip(self.projection, arch.projections, strict=True):
+            vectors = ACTIVATIONS[projection.activation](dense(vectors))
         if arch.normalize:
             # Clamping before the square root keeps an empty slot's gradient finite.
             squares = jnp.square(vectors).sum(axis=-1, keepdims=True)

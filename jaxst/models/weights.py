@@ -14,9 +14,9 @@ from jaxst.models.files import Tensors
 
 Params = dict[str, Any]  # Nested dicts with arrays as leaves.
 
-# Tensors that a classifier never reads: pretraining heads, index buffers and leftover tables.
+# Tensors that a model may hold but never reads: a pooler, index buffers and leftover tables.
 _UNUSED = re.compile(
-    r"(cls|lm_head|lm_predictions|mask_predictions|pooler)\."
+    r"pooler\."
     r"|embeddings\.(position_ids|token_type_ids|position_embeddings\._?weight)$"
     r"|embeddings\.word_embeddings\._weight$"
 )
@@ -30,10 +30,17 @@ def head_name(arch: Architecture) -> str:
 def _weights(arch: Architecture, with_pooler: bool) -> Iterator[base.Weight]:
     family = FAMILIES[arch.family]
     yield from family.encoder_weights(arch)
+    width = arch.hidden_size
     if arch.pooler_activation and with_pooler:
-        yield from base.dense("pooler", family.pooler, arch.hidden_size, arch.hidden_size)
+        yield from base.dense("pooler", family.pooler, width, width, bias=arch.bias)
+        if family.pooler_norm:
+            yield from base.norm("pooler_norm", family.pooler_norm, width, bias=arch.bias)
+    for index, projection in enumerate(arch.projections):
+        name = f"projection_{index}"
+        yield from base.dense(name, name, projection.size, width, bias=projection.bias)
+        width = projection.size
     if arch.num_labels:
-        yield from base.dense("head", head_name(arch), arch.num_labels, arch.hidden_size)
+        yield from base.dense("head", head_name(arch), arch.num_labels, width)
 
 
 def plain_names(tensors: Tensors, arch: Architecture) -> Tensors:
@@ -49,7 +56,8 @@ def prefixed_names(tensors: Tensors, arch: Architecture) -> Tensors:
     """Puts the family's prefix before the encoder's weights, as a classifier's checkpoint does."""
     family = FAMILIES[arch.family]
     pooler_is_inside = family.encoder_has_pooler and family.pooler == "pooler.dense"
-    outside = family.head if pooler_is_inside else (family.head, family.pooler)
+    top = (family.head, None if pooler_is_inside else family.pooler, family.pooler_norm)
+    outside = tuple(filter(None, top))
     return {n if n.startswith(outside) else family.weight_prefix + n: t for n, t in tensors.items()}
 
 
@@ -61,7 +69,8 @@ def to_params(tensors: Tensors, arch: Architecture) -> Params:
     weights = list(_weights(arch, with_pooler))
     expected = {weight.name for weight in weights}
     _refuse("lacks", expected - tensors.keys())
-    _refuse("has the unexpected", {n for n in tensors.keys() - expected if not _UNUSED.match(n)})
+    extra = [n for n in tensors.keys() - expected if not n.startswith(family.pretraining_heads)]
+    _refuse("has the unexpected", [name for name in extra if not _UNUSED.match(name)])
 
     params = {}
     for path, name, shape in weights:

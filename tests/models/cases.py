@@ -9,6 +9,14 @@ HUB_MODELS = (
     "cross-encoder/nli-MiniLM2-L6-H768",
     "cross-encoder/nli-deberta-v3-xsmall",
 )
+# Too large for every run of the tests. With `-m torch` they are compared with PyTorch directly.
+LARGE_MODELS = (
+    "sentence-transformers/all-mpnet-base-v2",
+    "sentence-transformers/distiluse-base-multilingual-cased-v2",
+    "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
+    "answerdotai/ModernBERT-base",
+    "intfloat/e5-small-v2",
+)
 TINY_PAIRS = [("The cat sat down.", "It rests"), ("Yes", "No!"), ("Rain at 7", "a wet day")]
 HUB_PAIRS = [
     ("A man is playing a guitar on the café's terrace.", "Someone makes music."),

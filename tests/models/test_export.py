@@ -27,7 +27,7 @@ def test_a_trained_model_comes_back_whole(kind, tmp_path):
     chex.assert_trees_all_equal(loaded.params, jax.device_get(params))
     assert (loaded.architecture, loaded.labels) == (trained.architecture, trained.labels)
     assert loaded.tokenizer.to_str() == trained.tokenizer.to_str()
-    assert loaded.special_tokens == trained.special_tokens
+    assert (loaded.special_tokens, loaded.prefix) == (trained.special_tokens, trained.prefix)
 
 
 @pytest.mark.parametrize("kind", [kind for kind in KINDS if kind.endswith("nli")])

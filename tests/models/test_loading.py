@@ -13,7 +13,7 @@ from tokenizers import Tokenizer
 from jaxst.errors import JaxstError
 from jaxst.models import load_pretrained, with_new_head
 from tests.models.support import edit_json
-from tests.tiny import MAX_LENGTH, NLI_LABELS, WIDTH, write_checkpoint
+from tests.tiny import MAX_LENGTH, NLI_LABELS, PROMPT, WIDTH, write_checkpoint
 
 
 @pytest.fixture
@@ -115,7 +115,18 @@ def test_a_wrong_weight_is_named(bert, edit, message):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"model_type": "mpnet"}, "'mpnet' is not supported.*roberta"),
+        ({"model_type": "t5"}, "'t5' is not supported.*roberta"),
+        ({"model_type": "distilbert"}, "lacks 'dim'"),
+        ({"model_type": "mpnet"}, "pad_token_id=0"),
+        ({"model_type": "modernbert", "mlp_bias": True}, "mlp_bias=True"),
+        ({"model_type": "modernbert", "layer_types": []}, "invalid value"),
+        (
+            {
+                "model_type": "modernbert",
+                "rope_parameters": {"full_attention": {"rope_type": "yarn"}},
+            },
+            "rope_type='yarn'",
+        ),
         ({"architectures": ["BertForTokenClassification"]}, "BertForTokenClassification"),
         ({"position_embedding_type": "alibi"}, "position_embedding_type='alibi'"),
         ({"is_decoder": True}, "is_decoder=True"),
@@ -212,18 +223,81 @@ def test_other_poolings_are_refused(sentence):
     assert_refused(sentence, r"mean_tokens \+ max_tokens")
 
 
-def test_a_default_prompt_is_refused(sentence):
-    settings = {"prompts": {"query": "query: "}, "default_prompt_name": "query"}
-    (sentence / "config_sentence_transformers.json").write_text(json.dumps(settings))
-    assert_refused(sentence, "default prompt")
+@pytest.fixture
+def dense(tmp_path):
+    return write_checkpoint(tmp_path, "modernbert-sentence-dense")
 
 
-@pytest.mark.parametrize("kind", ["LSTM", "Dense"])
-def test_other_sentence_modules_are_refused(sentence, kind):
-    modules = json.loads((sentence / "modules.json").read_text())
-    modules.append({"path": f"3_{kind}", "type": f"sentence_transformers.models.{kind}"})
-    (sentence / "modules.json").write_text(json.dumps(modules))
-    (sentence / f"3_{kind}").mkdir()
-    projection = {"out_features": 8, "activation_function": "torch.nn.modules.activation.Tanh"}
-    (sentence / f"3_{kind}/config.json").write_text(json.dumps(projection))
-    assert_refused(sentence, f"{kind}.* is not supported")
+def test_the_default_prompt_is_the_prefix(dense):
+    assert load_pretrained(dense).prefix == PROMPT
+    edit_json(dense / "1_Pooling/config.json", include_prompt=False)
+    assert_refused(dense, "include_prompt is false")
+    edit_json(dense / "config_sentence_transformers.json", default_prompt_name=None)
+    assert load_pretrained(dense).prefix == ""
+    edit_json(dense / "config_sentence_transformers.json", default_prompt_name="lost")
+    assert_refused(dense, "'lost' is not among its prompts")
+
+
+@pytest.mark.parametrize(
+    ("path", "kind", "prefix"),
+    [
+        ("e5-small-v2", "sentence", "query: "),
+        ("models--intfloat--multilingual-e5-base/snapshots/c0ffee", "sentence", "query: "),
+        ("multilingual-e5-large-instruct", "sentence", ""),
+        ("e5-small-v2/other", "sentence", ""),
+        ("phase5-small", "sentence", ""),
+        ("e5-base-mnli", "bert-nli", ""),
+    ],
+)
+def test_the_e5_family_is_known_by_its_name(path, kind, prefix, tmp_path):
+    folder = write_checkpoint(tmp_path / path, kind)
+    assert load_pretrained(folder).prefix == prefix
+    (folder / "jaxst.json").write_text("{}")
+    assert load_pretrained(folder).prefix == ""
+
+
+def test_a_new_head_reads_the_last_dense_module(dense):
+    pretrained = with_new_head(load_pretrained(dense), ["a", "b"], jax.random.key(0))
+    assert pretrained.architecture.embedding_size == 16
+    assert pretrained.params["head"]["kernel"].shape == (16, 2)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"use_residual": True}, "use_residual is True"),
+        ({"module_input_name": "token_embeddings"}, "module_input_name"),
+        ({"activation_function": "torch.nn.modules.activation.Mish"}, "Mish is not supported"),
+        ({"out_features": 8}, "projection_0.weight has shape"),
+        ({"bias": False}, "unexpected weight projection_0.bias"),
+    ],
+)
+def test_a_dense_module_that_would_be_misread_is_refused(dense, change, message):
+    edit_json(dense / "2_Dense/config.json", **change)
+    assert_refused(dense, message)
+
+
+def test_other_modules_and_orders_are_refused(dense):
+    modules = json.loads((dense / "modules.json").read_text())
+    lstm = {"path": "5_LSTM", "type": "sentence_transformers.models.LSTM"}
+    for changed in ([*modules, lstm], [*modules[:3], modules[4], modules[3]]):
+        (dense / "modules.json").write_text(json.dumps(changed))
+        assert_refused(dense, "the modules Transformer, Pooling, Dense, .* is not supported")
+
+
+@pytest.mark.parametrize(
+    ("kind", "top", "pretraining_head"),
+    [
+        ("distilbert-nli", ("pre_classifier", "classifier"), "vocab_projector.bias"),
+        ("modernbert-nli", ("head", "classifier"), "decoder.bias"),
+        ("mpnet-nli", ("classifier",), "lm_head.bias"),
+    ],
+)
+def test_a_masked_language_model_gets_the_top_of_its_familys_classifier(
+    kind, top, pretraining_head, tmp_path
+):
+    whole = load_pretrained(write_checkpoint(tmp_path, kind))
+    extra = {pretraining_head: np.zeros(3)}
+    edit_tensors(tmp_path, lambda t: {n: t[n] for n in t if not n.startswith(top)} | extra)
+    fitted = with_new_head(load_pretrained(tmp_path), NLI_LABELS, jax.random.key(0))
+    chex.assert_trees_all_equal_shapes_and_dtypes(fitted.params, whole.params)

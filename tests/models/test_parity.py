@@ -1,15 +1,17 @@
 """Token ids, outputs and gradients against those that PyTorch gave."""
 
+import dataclasses
+
 import jax
 import numpy as np
 import pytest
 
 from jaxst.models import Tokens, Transformer, load_pretrained
 from jaxst.models.architecture import RelativePositions
-from jaxst.models.relative import table_rows
+from jaxst.models.relative import distance_rows
 from jaxst.models.weights import plain_names, to_tensors
 from tests.models import cases
-from tests.models.support import jit
+from tests.models.support import classifier, jit, pack
 from tests.tiny import KINDS, write_checkpoint
 
 
@@ -61,5 +63,45 @@ def test_real_checkpoints_match_pytorch(name):
 
 def test_deberta_v3_buckets_match_pytorch_at_every_distance():
     relative = RelativePositions(256, 512, True, True, True, True)
+    arch = dataclasses.replace(classifier("deberta-nli").architecture, relative=relative)
     buckets = np.load(cases.reference_path("buckets"))["buckets"]
-    np.testing.assert_array_equal(table_rows(relative, 512)[::-1], np.clip(buckets + 256, 0, 511))
+    np.testing.assert_array_equal(distance_rows(arch, 512)[::-1], np.clip(buckets + 256, 0, 511))
+
+
+def test_mpnet_buckets_match_pytorch_at_every_distance():
+    buckets = np.load(cases.reference_path("buckets"))["mpnet"]
+    rows = distance_rows(classifier("mpnet-nli").architecture, 512)
+    np.testing.assert_array_equal(rows[::-1], buckets)
+
+
+@pytest.mark.torch
+@pytest.mark.parametrize("name", cases.LARGE_MODELS)
+def test_large_checkpoints_match_pytorch_in_a_packed_row(name):
+    import torch
+    from sentence_transformers import SentenceTransformer
+    from transformers import AutoModelForSequenceClassification, AutoTokenizer
+
+    # The long text reaches past ModernBERT's window and MPNet's last bucket.
+    texts = [text for pair in cases.HUB_PAIRS for text in pair]
+    texts.append(" ".join(texts * 3))
+    pretrained = load_pretrained(name)
+    assert pretrained.prefix == ("query: " if "e5" in name else "")
+    if pretrained.architecture.pooler_activation is None:
+        peer = SentenceTransformer(name, device="cpu")
+        peer.max_seq_length = 512
+        expected = peer.encode(texts)
+    else:
+        peer = AutoModelForSequenceClassification.from_pretrained(name)
+        peer.classifier = torch.nn.Identity()
+        batch = AutoTokenizer.from_pretrained(name)(texts, padding=True, return_tensors="pt")
+        expected = peer(**batch).logits.detach().numpy()
+
+    ids = [encoding.ids for encoding in pretrained.tokenizer.encode_batch(texts)]
+    model = Transformer(pretrained.architecture)
+
+    def encode(params, tokens):
+        bound = model.bind({"params": params})
+        return bound.encode(bound.embed(tokens), tokens, len(texts))[0]
+
+    vectors = jit(encode)(pretrained.params, pack([ids], 256))
+    np.testing.assert_allclose(vectors, expected, rtol=0, atol=1e-4 * max(1, abs(expected).max()))

@@ -35,7 +35,10 @@ def gradients(kind, **options):
     return jit(jax.grad(lambda v: model.apply(v, TOKENS, SLOTS, SEEDS)[0].sum()))(variables)
 
 
-@pytest.mark.parametrize("kind", ["sentence", "roberta-nli", "deberta-nli", "deberta-conv-nli"])
+@pytest.mark.parametrize(
+    "kind",
+    ["sentence", "roberta-nli", "deberta-nli", "deberta-conv-nli", "mpnet-nli", "modernbert-nli"],
+)
 def test_neither_packing_nor_padding_changes_a_text(kind):
     outputs = forward(kind)(TOKENS)
     noisy = forward(kind)(TOKENS._replace(ids=np.where(TOKENS.segments, TOKENS.ids, 40)))
@@ -45,7 +48,7 @@ def test_neither_packing_nor_padding_changes_a_text(kind):
         assert np.isfinite(packed).all()
 
 
-@pytest.mark.parametrize("kind", ["sentence", "deberta-conv-nli"])
+@pytest.mark.parametrize("kind", ["sentence", "deberta-conv-nli", "modernbert-nli"])
 def test_the_pieces_compose_to_the_whole(kind):
     model, variables = build(kind)
 
@@ -59,7 +62,17 @@ def test_the_pieces_compose_to_the_whole(kind):
     chex.assert_trees_all_close(pieces, forward(kind)(TOKENS), atol=1e-5)
 
 
-@pytest.mark.parametrize("kind", ["sentence", "deberta-conv-nli", "deberta-v1-nli"])
+@pytest.mark.parametrize(
+    "kind",
+    [
+        "sentence",
+        "deberta-conv-nli",
+        "deberta-v1-nli",
+        "mpnet-nli",
+        "modernbert-nli",
+        "modernbert-sentence-dense",
+    ],
+)
 def test_init_gives_the_parameters_that_loading_gives(kind):
     model, variables = build(kind)
     fresh = jax.eval_shape(lambda: model.init(jax.random.key(0), TOKENS, SLOTS))
@@ -93,7 +106,20 @@ def test_each_dropout_rate_acts_alone(rate):
     assert unchanged == (rate is None)
 
 
-@pytest.mark.parametrize("kind", ["sentence", "deberta-conv-nli"])
+@pytest.mark.parametrize(
+    ("kind", "rate"),
+    [("distilbert-nli", "attention_output_dropout"), ("modernbert-nli", "gated_dropout")],
+)
+def test_a_familys_own_dropout_rate_acts_and_is_zero_by_default(kind, rate):
+    model, variables = build(kind)
+    assert getattr(model.architecture, rate) == 0
+    rates = dict.fromkeys(RATES, 0.0) | {rate: 0.3}
+    model = Transformer(dataclasses.replace(model.architecture, **rates), remat=True)
+    run = jit(lambda v: [model.apply(v, TOKENS, SLOTS, seeds)[0] for seeds in (SEEDS, None)])
+    assert not np.allclose(*run(variables), atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["sentence", "deberta-conv-nli", "modernbert-nli"])
 def test_bfloat16_is_close_and_returns_float32(kind):
     rough, exact = forward(kind, dtype=jnp.bfloat16)(TOKENS), forward(kind)(TOKENS)
     chex.assert_trees_all_equal_dtypes(rough, exact)
@@ -149,6 +175,7 @@ def test_cudnn_is_given_the_right_inputs(cudnn_calls):
         ("sentence", jnp.bfloat16, 15, None, "cudnn"),
         ("sentence", jnp.float32, 16, None, "cudnn"),
         ("deberta-nli", jnp.bfloat16, 16, None, "cudnn"),
+        ("mpnet-nli", jnp.bfloat16, 16, None, "cudnn"),
     ],
 )
 def test_cudnn_is_not_used_where_it_does_not_apply(

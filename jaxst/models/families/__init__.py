@@ -2,12 +2,21 @@
 
 from jaxst.errors import JaxstError
 from jaxst.models.architecture import Architecture
-from jaxst.models.families import bert, deberta, roberta
+from jaxst.models.families import bert, deberta, distilbert, modernbert, mpnet, roberta
 from jaxst.models.families.base import Config
 
 FAMILIES = {
     family.model_type: family
-    for family in (bert.BERT, roberta.ROBERTA, roberta.XLM_ROBERTA, deberta.V1, deberta.V2)
+    for family in (
+        bert.BERT,
+        roberta.ROBERTA,
+        roberta.XLM_ROBERTA,
+        deberta.V1,
+        deberta.V2,
+        mpnet.MPNET,
+        distilbert.DISTILBERT,
+        modernbert.MODERNBERT,
+    )
 }
 
 
@@ -30,6 +39,6 @@ def read_architecture(config: Config) -> Architecture:
                     "Choose a plain encoder or a sequence classifier."
                 )
         return FAMILIES[model_type].read_config(config)
-    except (KeyError, TypeError, ZeroDivisionError) as error:
+    except (LookupError, TypeError, AttributeError, ZeroDivisionError) as error:
         cause = "lacks" if isinstance(error, KeyError) else "has an invalid value:"
         raise JaxstError(f"config.json {cause} {error}. Restore it from the original.") from error

@@ -32,8 +32,10 @@ class Family(NamedTuple):
         encoder_weights: Lists the weights of the embeddings and the layers.
         block: The Flax module of one layer, with the fields and arguments of `layers.Layer`.
         pooler: The checkpoint's name for a classifier's dense layer after pooling.
+        pooler_norm: The checkpoint's name for the LayerNorm after the pooler, if there is one.
         head: The checkpoint's name for a classifier's last layer.
         encoder_has_pooler: Whether transformers' plain encoder includes a `pooler.dense` layer.
+        pretraining_heads: How the names of weights begin that only pretraining uses.
         split: Splits tensors that the checkpoint stores fused into those of `encoder_weights`.
         join: The inverse of `split`.
     """
@@ -45,8 +47,15 @@ class Family(NamedTuple):
     encoder_weights: Callable[[Architecture], Iterator[Weight]]
     block: type[nn.Module]
     pooler: str = "pooler.dense"
+    pooler_norm: str | None = None
     head: str = "classifier"
     encoder_has_pooler: bool = True
+    pretraining_heads: tuple[str, ...] = (
+        "cls.",
+        "lm_head.",
+        "lm_predictions.",
+        "mask_predictions.",
+    )
     split: Callable[[Tensors, Architecture], Tensors] = lambda tensors, _: tensors
     join: Callable[[Tensors, Architecture], Tensors] = lambda tensors, _: tensors
 
@@ -85,7 +94,8 @@ def dense(path: str, name: str, *shape: int, bias: bool = True) -> Iterator[Weig
         yield Weight(f"{path}/bias", f"{name}.bias", shape[:1])
 
 
-def norm(path: str, name: str, width: int) -> Iterator[Weight]:
+def norm(path: str, name: str, width: int, bias: bool = True) -> Iterator[Weight]:
     """The weights of a LayerNorm."""
     yield Weight(f"{path}/scale", f"{name}.weight", (width,))
-    yield Weight(f"{path}/bias", f"{name}.bias", (width,))
+    if bias:
+        yield Weight(f"{path}/bias", f"{name}.bias", (width,))

@@ -41,7 +41,7 @@ def read_config(config: base.Config) -> Architecture:
 
 
 def encoder_weights(
-    arch: Architecture, layer_names: Mapping[str, str] = LAYER_NAMES
+    arch: Architecture, layer_names: Mapping[str, str] = LAYER_NAMES, stack: str = "encoder.layer"
 ) -> Iterator[base.Weight]:
     """The weights of BERT's embeddings, and those of each layer that `layer_names` lists."""
     width, wide = arch.hidden_size, arch.intermediate_size
@@ -52,7 +52,7 @@ def encoder_weights(
     shapes = {"expand": (wide, width), "contract": (width, wide)}
     for index in range(arch.num_layers):
         for part, name in layer_names.items():
-            path, name = f"layer_{index}/{part}", f"encoder.layer.{index}.{name}"
+            path, name = f"layer_{index}/{part}", f"{stack}.{index}.{name}"
             if part.endswith("norm"):
                 yield from base.norm(path, name, width)
             else:
