@@ -60,6 +60,7 @@ class Architecture:
         num_positions: The number of absolute position embeddings; 0 if there are none.
         position_offset: The index of the position embedding of a text's first token.
         num_types: The number of token type embeddings; 0 if there are none.
+        pre_norm: Whether the layers are ModernBERT's, which normalise their inputs, not their sums.
         bias: Whether the LayerNorms, and the dense layers below the head, have biases.
         key_bias: Whether attention's key projection has a bias.
         distance_buckets: For how many ranges of distances MPNet's attention has a learned bias.
@@ -90,6 +91,7 @@ class Architecture:
     num_types: int = 0
     activation: str = "gelu"
     layer_norm_eps: float = 1e-12
+    pre_norm: bool = False
     bias: bool = True
     key_bias: bool = True
     relative: RelativePositions | None = None

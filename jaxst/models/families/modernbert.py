@@ -77,6 +77,7 @@ def _read_config(config: base.Config) -> Architecture:
         num_positions=0,
         activation=base.read_activation(config, "hidden_activation", "gelu"),
         layer_norm_eps=config.get("norm_eps", 1e-5),
+        pre_norm=True,
         bias=False,
         key_bias=False,
         rotary=tuple(_rotary_layer(config, i) for i in range(config["num_hidden_layers"])),
