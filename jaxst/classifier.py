@@ -11,9 +11,8 @@ import numpy as np
 
 from jaxst.data import tables
 from jaxst.errors import JaxstError
-from jaxst.runs.locks import is_remote
 from jaxst.runs.predictor import Predictor, check_min_confidence, open_model
-from jaxst.runs.saved_model import SavedModel, read_model
+from jaxst.runs.saved_model import SavedModel, new_folder, read_model
 
 
 class Classifier:
@@ -56,12 +55,7 @@ class Classifier:
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Writes a model folder that `jaxst.load`, and other libraries, can open."""
-        if is_remote(folder):
-            raise JaxstError(f"{folder} is not a local path. Save to a local folder, and copy it.")
-        folder = Path(folder).expanduser()
-        if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-            raise JaxstError(f"{folder} exists and is not empty. Save to a new folder.")
-        self._predictor.saved.write(folder)
+        self._predictor.saved.write(new_folder(folder))
 
     def __repr__(self) -> str:
         return f"Classifier(classes={self.classes!r})"

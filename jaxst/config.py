@@ -78,6 +78,7 @@ class Config:
     method: str = "auto"
     model: str | None = None
     revision: str | None = None
+    prefix: str | None = None
     seed: Natural = 0
     head: Literal["linear", "entailment"] | None = None
     nli_labels: tuple[str, str] | None = None

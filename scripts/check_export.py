@@ -16,7 +16,7 @@ from sentence_transformers import SentenceTransformer
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 import jaxst
-from jaxst.data.templates import Text, prompts
+from jaxst.data.templates import Text
 from jaxst.runs.saved_model import Spec, read_spec
 
 TOLERANCE = 1e-4
@@ -39,7 +39,7 @@ def with_transformers(folder: Path, inputs: list[Text], spec: Spec) -> np.ndarra
     model = AutoModelForSequenceClassification.from_pretrained(folder)
     rows = []
     for text in inputs:
-        filled = prompts(text, spec.wording.template, spec.wording.descriptions)
+        filled = spec.wording.prompts(text)
         sides = map(list, zip(*(prompt.parts for prompt in filled), strict=True))
         logits = model(**tokenizer(*sides, padding=True, truncation=True, return_tensors="pt"))[0]
         rows.append(class_logits(logits, spec).softmax(-1).numpy())

@@ -35,6 +35,15 @@ class Prompt(NamedTuple):
     parts: tuple[str, ...]
     spans: tuple[Span, ...]
 
+    def after(self, prefix: str) -> "Prompt":
+        """Puts `prefix` before the first string, outside the spans, so that it is never cut."""
+        shifts = len(prefix), 0
+        spans = tuple(
+            span._replace(start=span.start + shifts[span.part], stop=span.stop + shifts[span.part])
+            for span in self.spans
+        )
+        return Prompt((prefix + self.parts[0], *self.parts[1:]), spans)
+
 
 def _fields(pattern: str) -> list[str]:
     return [field for _, field, _, _ in string.Formatter().parse(pattern) if field is not None]

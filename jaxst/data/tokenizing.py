@@ -29,11 +29,16 @@ class Wording:
     truncation: Truncation = "head"
     template: Template | None = None
     descriptions: tuple[str, ...] = ()
+    prefix: str = ""
 
     @property
     def views(self) -> int:
         """The number of model inputs per row: one, or one per class if the template has {label}."""
         return len(self.descriptions) if self.template and self.template.names_label else 1
+
+    def prompts(self, text: Text) -> list[Prompt]:
+        """The model inputs for one row, each with the prefix before its first string."""
+        return [p.after(self.prefix) for p in prompts(text, self.template, self.descriptions)]
 
 
 class Corpus:
@@ -111,11 +116,7 @@ def _mapped(file: IO[bytes], dtype: type[np.integer]) -> np.ndarray:
 def _tokenize_chunk(
     rows: Sequence[tuple[Text, Wording]], tokenizer: Tokenizer, views: int
 ) -> tuple[list[list[int]], list[list[int]], int]:
-    inputs = [
-        prompt
-        for text, wording in rows
-        for prompt in prompts(_ends(text, wording), wording.template, wording.descriptions)
-    ]
+    inputs = [prompt for text, wording in rows for prompt in wording.prompts(_ends(text, wording))]
     encodings = tokenizer.encode_batch([p.parts if p.parts[1:] else p.parts[0] for p in inputs])
     ids, types, cut = [], [], set()
     for place, (prompt, encoding) in enumerate(zip(inputs, encodings, strict=True)):
@@ -151,8 +152,8 @@ def _tokens_to_keep(prompt: Prompt, encoding: Encoding, wording: Wording) -> np.
     room = wording.max_length - (len(encoding) - sum(map(len, owned)))
     if room < len(owned):
         raise JaxstError(
-            f"The template's own words leave no room for the text in {wording.max_length} tokens. "
-            "Raise --max-length, or shorten the template or the class descriptions."
+            f"The template or prefix leaves no room for the text in {wording.max_length} tokens. "
+            "Raise --max-length, or shorten the template, the prefix or the class descriptions."
         )
     quotas = _quotas([len(o) for o in owned], [span.cut_last for span in prompt.spans], room)
     keep = np.ones(len(encoding), bool)

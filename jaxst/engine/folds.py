@@ -36,7 +36,7 @@ class FoldAverage(NamedTuple):
         cls, model: Model, classes: int, folds: int, labeled: int, pool: int
     ) -> "FoldAverage":
         def blank(rows: int) -> Outputs:
-            widths = classes, model.transformer.architecture.hidden_size
+            widths = classes, model.transformer.architecture.embedding_size
             return Outputs._make(np.zeros((folds, rows, width), np.float32) for width in widths)
 
         zeros = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), model.params)

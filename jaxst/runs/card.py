@@ -1,11 +1,12 @@
 """The model card of a saved classifier."""
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
 import yaml
 
-from jaxst.data.templates import Text, prompts
+from jaxst.data.templates import Text
 from jaxst.models import Pretrained
 from jaxst.runs.saved_model import Spec
 
@@ -60,6 +61,12 @@ def model_card(pretrained: Pretrained, spec: Spec, metrics: Mapping[str, Any]) -
         caveat = _TEACHER
     elif rows["unlabeled"]:
         caveat = f"Labels for unlabeled rows were the model's own guesses. {caveat}"
+    prefix = ""
+    if spec.wording.prefix:
+        adders = (
+            "jaxst adds" if library == "transformers" else "jaxst and sentence-transformers add"
+        )
+        prefix = f"\nIt expects `{spec.wording.prefix!r}` before each text, which {adders}."
     return f"""\
 ---
 {yaml.safe_dump(header)}---
@@ -70,7 +77,7 @@ Trained from {base} by the method `{metrics["method"]}`, on {rows["labeled"]} la
 {rows["unlabeled"]} unlabeled rows. {score}
 
 {caveat}
-It reads at most {spec.wording.max_length} tokens of a row.
+It reads at most {spec.wording.max_length} tokens of a row.{prefix}
 
 ## With jaxst
 
@@ -90,10 +97,11 @@ probabilities = dict(zip(classes, logits.softmax(-1).tolist()))
 
 
 def _recipe(library: str, spec: Spec) -> str:
-    inputs = prompts(example_text(spec), spec.wording.template, spec.wording.descriptions)
-    if library == "sentence-transformers":
+    if library == "sentence-transformers":  # It adds the prefix itself, as its default prompt.
+        inputs = dataclasses.replace(spec.wording, prefix="").prompts(example_text(spec))
         texts = [prompt.parts if prompt.parts[1:] else prompt.parts[0] for prompt in inputs]
         return _SENTENCE_TRANSFORMERS.format(texts=texts, readout=_readout(spec))
+    inputs = spec.wording.prompts(example_text(spec))
     columns = zip(*(prompt.parts for prompt in inputs), strict=True)
     arguments = ", ".join(repr(list(column)) for column in columns)
     return _TRANSFORMERS.format(arguments=arguments, readout=_readout(spec))

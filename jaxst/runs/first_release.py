@@ -43,7 +43,7 @@ vat: {batch_size: 32, epochs: 2, epsilon: 0.3, iterations: 1, labeled_batch_size
 _DEFAULTS = configs.flattened(yaml.safe_load(_TABLE))
 _DEFAULT_MODELS = ("sentence-transformers/all-MiniLM-L6-v2", "cross-encoder/nli-deberta-v3-xsmall")
 # A later setting whose default would change an old run is listed here, with its harmless value.
-_ADDED_SINCE: Flat = {}
+_ADDED_SINCE: Flat = {"prefix": ""}
 
 
 def upgraded(asked: Flat, resolved: Flat, run: epath.Path) -> Stored:

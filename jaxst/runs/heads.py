@@ -27,6 +27,11 @@ class Base(NamedTuple):
     pretrained: Pretrained
     saved: Spec | None
 
+    @property
+    def prefix(self) -> str:
+        """The prefix that the encoder was last trained with, whatever the task was."""
+        return self.saved.wording.prefix if self.saved else self.pretrained.prefix
+
 
 class StartingModel(NamedTuple):
     """The model that a run starts from. `new_head` says that its last layer is random."""
@@ -63,7 +68,8 @@ def fit_to_task(
     # The wording that a model was saved with applies only to the same task.
     if saved and (label_keys(saved.classes), saved.is_pair) != (label_keys(classes), is_pair):
         saved = None
-    wording = _wording(pretrained, config, saved)
+    prefix = base.prefix if config.prefix is None else config.prefix
+    wording = dataclasses.replace(_wording(pretrained, config, saved), prefix=prefix)
     own_head = label_keys(pretrained.labels or ()) == label_keys(classes)
 
     if _uses_entailment(base, config, is_pair, bool(seen) or has_teacher, own_head, saved):
@@ -174,7 +180,7 @@ def teacher_spec(base: Base, config: Config) -> Spec:
     length = config.data.max_length or _MAX_LENGTH
     # The user's limit is for the text, and the hypothesis needs room besides.
     room = min(length + _HYPOTHESIS_TOKENS, teacher.architecture.max_length)
-    wording = Wording(room, config.data.truncation or "head")
+    wording = Wording(room, config.data.truncation or "head", prefix=base.prefix)
     usual = dataclasses.replace(config, template=Template(), nli_labels=None)
     return _entailment_spec(base, usual, False, wording, None)
 

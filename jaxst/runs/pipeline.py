@@ -136,6 +136,8 @@ def _announce(task: CheckedTask, setup: Setup, model: Model, monitor: Monitor) -
         f"device(s): {sizes.classes} classes, {sizes.labeled} labeled and {sizes.pool} unlabeled "
         "rows."
     )
+    if config.prefix:
+        monitor.say(f"Each text gets the prefix {config.prefix!r}. See --prefix.")
     for section in configs.idle_sections(config):
         monitor.say(f"The settings under {section} have no effect on the method {config.method}.")
     for note in setup_notes(task, setup):

@@ -40,7 +40,7 @@ class Predictor:
         present = np.array([all(t) if isinstance(t, tuple) else bool(t) for t in texts], bool)
         result = np.full((len(texts), len(self.spec.classes)), np.nan, np.float32)
         if present.any():
-            self._check_kind(is_pair=not isinstance(texts[0], str))
+            self.check_kind(is_pair=not isinstance(texts[0], str))
             kept = (text for text, is_kept in zip(texts, present, strict=True) if is_kept)
             corpus = tokenize(kept, self.saved.pretrained.tokenizer, self.spec.wording)
             self.truncated += corpus.truncated
@@ -78,7 +78,8 @@ class Predictor:
         params = shard_state(mesh, pretrained.params)
         return Model(params, {}, transformer, self.spec.entailment, mesh)
 
-    def _check_kind(self, is_pair: bool) -> None:
+    def check_kind(self, is_pair: bool) -> None:
+        """Refuses pairs for a model of single texts, and the reverse."""
         if is_pair != self.spec.is_pair:
             kinds = ("single texts", "pairs of texts")
             raise JaxstError(

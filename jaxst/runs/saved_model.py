@@ -1,6 +1,7 @@
 """A classifier on disk: a Hugging Face folder, and `jaxst.json`, which says how to read it."""
 
 import dataclasses
+from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,9 +13,10 @@ from jaxst.data.templates import Template
 from jaxst.data.tokenizing import Wording
 from jaxst.errors import JaxstError
 from jaxst.models import Pretrained, load_pretrained, save_pretrained
+from jaxst.runs.locks import is_remote
 from jaxst.training.model import Entailment
 
-FORMAT = 1
+FORMAT = 2  # Format 1 has no prefix, and reads as having an empty one.
 SPEC_FILE = "jaxst.json"
 
 
@@ -66,10 +68,21 @@ class SavedModel(NamedTuple):
     card: str
 
     def write(self, folder: Path) -> None:
-        save_pretrained(self.pretrained, folder, max_length=self.spec.wording.max_length)
+        pretrained = dataclasses.replace(self.pretrained, prefix=self.spec.wording.prefix)
+        save_pretrained(pretrained, folder, max_length=self.spec.wording.max_length)
         spec = pydantic.TypeAdapter(Spec).dump_python(self.spec, mode="json")
         (folder / SPEC_FILE).write_text(versioned.dumps(spec, FORMAT), encoding="utf-8")
         (folder / "README.md").write_text(self.card, encoding="utf-8")
+
+
+def new_folder(path: str | PathLike[str]) -> Path:
+    """Refuses a place for a model that is remote, or holds files that would be overwritten."""
+    if is_remote(path):
+        raise JaxstError(f"{path} is not a local path. Save to a local folder, and copy it.")
+    folder = Path(path).expanduser()
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise JaxstError(f"{folder} exists and is not empty. Save to a new folder.")
+    return folder
 
 
 def read_model(folder: Path) -> SavedModel:

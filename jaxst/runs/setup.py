@@ -26,6 +26,9 @@ from jaxst.training.mesh import make_mesh, shard_state
 from jaxst.training.model import Model
 from jaxst.training.optimizer import split_frozen
 
+_MANY_UNKNOWN = 0.05
+_ROWS_FOR_UNKNOWN_SHARE = 2000
+
 
 @dataclasses.dataclass(frozen=True)
 class Setup:
@@ -101,7 +104,7 @@ def prepare(task: CheckedTask, pretrained: Pretrained | None = None) -> Setup:
         teacher=teacher,
         prior=task.prior,
         linear_head=linear_head,
-        sentence_encoder=linear_head and pretrained.architecture.pooling == "mean",
+        sentence_encoder=linear_head and pretrained.architecture.is_sentence_encoder,
     )
     spec, size = _with_named_columns(spec, config), len(inputs.pool or ()) if pool else 0
     return Setup(config, start.pretrained, spec, job, test or None, sample, size, continues)
@@ -115,6 +118,7 @@ def setup_notes(task: CheckedTask, setup: Setup) -> list[str]:
         for role, corpus in setup.corpora.items()
         if corpus.truncated
     ]
+    notes += _unknown_token_notes(setup)
     if setup.job.labeled and setup.job.fold_count == 1 < task.needs.defaults.folds:
         notes.append(
             "No labeled rows are held out, so nothing is calibrated or checked against them. "
@@ -126,6 +130,26 @@ def setup_notes(task: CheckedTask, setup: Setup) -> list[str]:
             "unlabeled rows."
         )
     return notes
+
+
+def _unknown_token_notes(setup: Setup) -> list[str]:
+    """Warns of the rows in which many tokens are the tokenizer's "unknown" token."""
+    token = setup.pretrained.special_tokens.get("unk_token")
+    if token is None:
+        return []
+    unknown, found = setup.pretrained.tokenizer.token_to_id(token), []
+    for role, corpus in setup.corpora.items():
+        rows = range(0, len(corpus), max(1, len(corpus) // _ROWS_FOR_UNKNOWN_SHARE))
+        share = np.mean(np.concatenate([corpus.tokens(row)[0] for row in rows]) == unknown)
+        if share >= _MANY_UNKNOWN:
+            found.append(f"{share:.0%} of the tokens in the {role} rows")
+    if not found:
+        return []
+    return [
+        f"Warning: {' and '.join(found)} are unknown to the tokenizer of {setup.pretrained.name}, "
+        "so the model cannot read those words. If the texts are not in English, use a multilingual "
+        "model, such as --model sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2."
+    ]
 
 
 def _starting_model(task: CheckedTask, base: heads.Base) -> heads.StartingModel:
@@ -200,6 +224,7 @@ def _resolved(
     return dataclasses.replace(
         config,
         revision=start.pretrained.revision,
+        prefix=spec.wording.prefix,
         head="entailment" if entailment else "linear",
         data=dataclasses.replace(
             config.data, max_length=spec.wording.max_length, truncation=spec.wording.truncation

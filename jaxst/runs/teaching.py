@@ -19,7 +19,7 @@ from jaxst.training.model import Model
 
 
 def make_teacher(config: Config, student: Pretrained, pool: Rows) -> Teacher:
-    similar = student.architecture.pooling == "mean"
+    similar = student.architecture.is_sentence_encoder
     if config.teacher.model is None:
         if not similar:
             raise JaxstError(

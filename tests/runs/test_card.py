@@ -19,6 +19,11 @@ PAIRS = [("rain", "snow", label) for label in ("entailment", "contradiction", "n
     [
         ("sentence", {"head": "linear"}),
         ("bert", {"head": "linear"}),
+        ("sentence", {"prefix": "query: "}),
+        ("modernbert-sentence-dense", {}),
+        ("distilbert-nli", {"head": "linear", "prefix": "query: "}),
+        ("mpnet-nli", {}),
+        ("modernbert-nli", {"prefix": "query: "}),
         ("deberta-nli", {}),
         ("sentence", {"method": "suppositions", "labeled": PAIRS}),
         ("bert-nli", {"method": "suppositions", "labeled": PAIRS}),
