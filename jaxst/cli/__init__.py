@@ -11,11 +11,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import jaxst
-from jaxst.cli import demo, evaluate, experiment, inspect, plan, predict, train
+from jaxst.cli import demo, evaluate, experiment, export, inspect, plan, predict, train
 from jaxst.cli.parsing import Parser
 from jaxst.errors import JaxstError, explaining_exhaustion, suggest
 
-COMMANDS = (demo, train, plan, predict, evaluate, inspect, experiment)
+COMMANDS = (demo, train, plan, predict, evaluate, export, inspect, experiment)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -1,0 +1,38 @@
+"""Export a model to ONNX, to run with onnxruntime and tokenizers alone."""
+
+import argparse
+
+from jaxst.cli.parsing import Parser, read_options, tell
+from jaxst.data import tables
+from jaxst.errors import JaxstError
+
+
+def add_arguments(parser: Parser) -> None:
+    parser.add_argument("folder", metavar="DIR", help="a run's folder, or its model folder")
+    parser.flag("out", metavar="FOLDER", required=True, help="a new or empty folder")
+    parser.flag("int8", action="store_true", help="quantise it: smaller, faster and less exact")
+    parser.flag("check", metavar="FILE", help="compare with the JAX model on this file's texts")
+    parser.reading_flags()
+
+
+def run(args: argparse.Namespace) -> None:
+    from jaxst.runs.predictor import open_model
+
+    try:
+        from jaxst.export.folder import export_onnx
+    except ModuleNotFoundError as error:
+        raise JaxstError(
+            f"Exporting needs {error.name}. Install it with: pip install onnx onnxruntime"
+        ) from error
+
+    saved, texts = open_model(args.folder), None
+    if args.check:
+        options, columns = read_options(args), saved.spec.columns
+        rows = tables.read(args.check, options, labels="ignored", trained=columns)
+        tell(rows.notes)
+        texts = rows.texts()
+    agreement, notes = export_onnx(saved, args.out, int8=args.int8, texts=texts)
+    print(f"Wrote the ONNX model to {args.out}. Its README.md shows how to run it.\n{agreement}")
+    if args.int8 and not args.check:
+        notes.append("To see what int8 changes on your own texts, export with --check FILE.")
+    tell(notes)

@@ -1,0 +1,1 @@
+"""Exports a saved model to ONNX. Everything here needs the `onnx` extra."""

@@ -1,0 +1,170 @@
+"""Writes the folder of an ONNX model, and checks it against the JAX model."""
+
+import tempfile
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import NamedTuple
+
+import jax
+import numpy as np
+import onnx
+from onnxruntime import quantization
+
+from jaxst.data.templates import Text
+from jaxst.errors import JaxstError
+from jaxst.export.card import model_card
+from jaxst.export.inputs import Inputs, exported_inputs
+from jaxst.export.standalone import OnnxClassifier
+from jaxst.models.files import write_json
+from jaxst.models.onnx_graph import build_graph
+from jaxst.runs.predictor import Predictor
+from jaxst.runs.saved_model import SavedModel, new_folder
+
+TOLERANCE = 1e-4
+_LARGEST_FILE = 2 * 10**9  # Protocol buffers hold 2 GiB. Larger weights get a file of their own.
+_SAMPLE_TEXTS = (
+    "a",
+    "My card was charged twice for the same order.",
+    "Shares rose 3.5% after the café chain's results",
+    "Is it going to rain tomorrow?",
+    "A dull film, though the music is lovely.",
+    "The striker scored in the last minute, and the crowd went home happy. " * 60,
+)
+
+
+class Agreement(NamedTuple):
+    """How an ONNX model compares with the JAX model on some texts."""
+
+    texts: int
+    largest_difference: float
+    same_class: int
+
+    def __str__(self) -> str:
+        return (
+            f"On {self.texts} texts, its probabilities differ from the JAX model's by at most "
+            f"{self.largest_difference:.1e}, and {self.same_class} get the same class."
+        )
+
+
+def export_onnx(
+    saved: SavedModel,
+    out: str | PathLike[str],
+    *,
+    int8: bool = False,
+    texts: Sequence[Text] | None = None,
+) -> tuple[Agreement, list[str]]:
+    """Writes model.onnx, tokenizer.json, classifier.json and README.md into a new folder.
+
+    Args:
+        saved: The model.
+        out: A local folder that is missing or empty. It stays empty if anything fails.
+        int8: Whether to quantise the encoder's weights.
+        texts: The texts on which to compare with the JAX model; by default a few samples.
+
+    Returns:
+        The exported model's agreement with the JAX model, and notes for the user.
+
+    Raises:
+        JaxstError: If a probability differs by more than `TOLERANCE` before any quantisation.
+    """
+    folder, inputs = new_folder(out), exported_inputs(saved)
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder, prefix=".jaxst-") as scratch:
+        draft = Path(scratch)
+        settings = {
+            "format": 1,
+            "classes": saved.spec.classes,
+            "decision": {"rule": "argmax"},
+            "patterns": inputs.patterns,
+        }
+        write_json(draft / "classifier.json", settings)
+        (draft / "tokenizer.json").write_text(inputs.tokenizer.to_str(), encoding="utf-8")
+        model, large_nodes = build_graph(
+            saved.pretrained.architecture,
+            saved.pretrained.params,
+            _readout(saved),
+            with_types=len(inputs.patterns[0]) == 2,
+        )
+        is_huge = sum(x.nbytes for x in jax.tree.leaves(saved.pretrained.params)) > _LARGEST_FILE
+        path, weights = draft / "model.onnx", draft / "model.onnx.data"
+        # The graph needs no preparation for quantising. This mark stops the advice to prepare it.
+        quantization.quant_utils.add_pre_process_metadata(model)
+        onnx.save(model, path, save_as_external_data=is_huge, location=weights.name)
+
+        exported = OnnxClassifier(draft)
+        texts = _comparable_texts(saved, inputs, exported, texts)
+        with jax.default_matmul_precision("highest"):
+            expected = Predictor(saved).probabilities(texts)
+        agreement = _agreement(exported.predict_proba(texts), expected)
+        if not agreement.largest_difference <= TOLERANCE:
+            raise JaxstError(
+                f"The ONNX model failed its check, so nothing was written. {agreement} "
+                "Upgrade onnxruntime. If it still fails, use the model with jaxst.load."
+            )
+        if int8:
+            model = onnx.load(path)
+            weights.unlink(missing_ok=True)
+            _quantize(model, path, large_nodes)
+            agreement = _agreement(OnnxClassifier(draft).predict_proba(texts), expected)
+
+        notes = [] if inputs.truncates_alike else [_truncation_note(saved)]
+        card = model_card(saved, inputs, int8, " ".join([str(agreement), *notes]))
+        (draft / "README.md").write_text(card, encoding="utf-8")
+        for file in list(draft.iterdir()):
+            file.rename(folder / file.name)
+    return agreement, notes
+
+
+def _readout(saved: SavedModel) -> np.ndarray:
+    """The matrix from the head's outputs, for all the rows of a text, to its class logits."""
+    views, outputs = saved.spec.wording.views, saved.pretrained.architecture.num_labels
+    identity = np.eye(views * outputs, dtype=np.float32)
+    if saved.spec.entailment is None:
+        return identity
+    # Reading an NLI head is linear, so its matrix is its value on the identity.
+    return np.asarray(saved.spec.entailment(jax.device_put(identity.reshape(-1, views, outputs))))
+
+
+def _quantize(model: onnx.ModelProto, path: Path, nodes: list[str]) -> None:
+    """Quantises weights now, and activations batch by batch when the model runs."""
+    # Without `reduce_range`, sums of products can overflow on x86 processors that lack VNNI.
+    quantization.quantize_dynamic(
+        model, path, nodes_to_quantize=nodes, per_channel=True, reduce_range=True
+    )
+
+
+def _comparable_texts(
+    saved: SavedModel, inputs: Inputs, exported: OnnxClassifier, texts: Sequence[Text] | None
+) -> list[Text]:
+    """Leaves out blank texts, and the long ones that the exported tokenizer cuts differently."""
+    if texts is None:
+        pairs = [*zip(_SAMPLE_TEXTS, _SAMPLE_TEXTS[::-1], strict=True), ("a", "b")]
+        texts = pairs if saved.spec.is_pair else _SAMPLE_TEXTS
+
+    def is_comparable(text: Text) -> bool:
+        parts = [text] if isinstance(text, str) else text
+        if not all(parts) or inputs.truncates_alike:
+            return all(parts)
+        return not any(e.overflowing for e in inputs.tokenizer.encode_batch(exported.rows(parts)))
+
+    Predictor(saved).check_kind(is_pair=not isinstance(texts[0], str))
+    if kept := list(filter(is_comparable, texts)):
+        return kept
+    raise JaxstError(
+        f"Every text to check is blank, or longer than {saved.spec.wording.max_length} tokens. "
+        "Give --check a file with shorter texts."
+    )
+
+
+def _agreement(found: np.ndarray, expected: np.ndarray) -> Agreement:
+    same = found.argmax(axis=1) == expected.argmax(axis=1)
+    return Agreement(len(found), float(abs(found - expected).max()), int(same.sum()))
+
+
+def _truncation_note(saved: SavedModel) -> str:
+    return (
+        f"An input of more than {saved.spec.wording.max_length} tokens loses its end, whereas "
+        "jaxst cuts this model's inputs in other places, so its probabilities differ. "
+        "Such texts were left out of the check."
+    )

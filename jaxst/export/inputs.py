@@ -1,0 +1,84 @@
+"""Expresses a model's prefix, template and truncation as plain patterns and a tokenizer."""
+
+import dataclasses
+import json
+from typing import NamedTuple
+
+from tokenizers import Tokenizer
+
+from jaxst.data.templates import Prompt
+from jaxst.runs.saved_model import SavedModel
+
+# They stand for the user's texts. No template holds these private-use characters.
+_FIRST, _SECOND = "\U0010fffc", "\U0010fffd"
+
+
+class Inputs(NamedTuple):
+    """How a text becomes the graph's input.
+
+    Attributes:
+        patterns: For each input row of a text, one or two `str.format` patterns, in which `{0}`
+            is the text and `{1}` the second text of a pair.
+        tokenizer: A tokenizer that pads and truncates.
+        adds_prefix: Whether the tokenizer adds the model's prefix. If not, the patterns hold it.
+        truncates_alike: Whether it keeps the same tokens of a long text as jaxst does.
+    """
+
+    patterns: list[list[str]]
+    tokenizer: Tokenizer
+    adds_prefix: bool
+    truncates_alike: bool
+
+
+def exported_inputs(saved: SavedModel) -> Inputs:
+    """Moves the prefix into the tokenizer if it can, so that a caller cannot forget it."""
+    wording, tokenizer = saved.spec.wording, saved.pretrained.tokenizer
+    if wording.prefix and (prefixing := _with_prefix(tokenizer, wording.prefix)):
+        wording, tokenizer = dataclasses.replace(wording, prefix=""), prefixing
+    prompts = wording.prompts((_FIRST, _SECOND) if saved.spec.is_pair else _FIRST)
+
+    spans, parts = prompts[0].spans, prompts[0].parts
+    only_first = len(parts) == 2 and all(span.part == 0 for span in spans)
+    tokenizer = Tokenizer.from_str(tokenizer.to_str())
+    strategy = "only_first" if only_first else "longest_first"
+    tokenizer.enable_truncation(wording.max_length, strategy=strategy)
+    pad = saved.pretrained.special_tokens.get("pad_token") or tokenizer.id_to_token(0)
+    tokenizer.enable_padding(pad_id=tokenizer.token_to_id(pad), pad_token=pad)
+
+    # The tokenizer cuts the end of each string, while jaxst cuts only the user's own text.
+    if len(spans) == 1:
+        alike = spans[0].part == 0 and spans[0].stop == len(parts[0])
+    else:
+        alike = parts == (_FIRST, _SECOND) and wording.template is None
+    patterns = [_patterns(prompt) for prompt in prompts]
+    adds_prefix = wording != saved.spec.wording
+    return Inputs(patterns, tokenizer, adds_prefix, alike and wording.truncation == "head")
+
+
+def _patterns(prompt: Prompt) -> list[str]:
+    fields = str.maketrans({"{": "{{", "}": "}}", _FIRST: "{0}", _SECOND: "{1}"})
+    return [part.translate(fields) for part in prompt.parts]
+
+
+def _with_prefix(tokenizer: Tokenizer, prefix: str) -> Tokenizer | None:
+    """A tokenizer that inserts the prefix's tokens along with its special tokens.
+
+    It is None where that would give other tokens than the prefix and the text together: for
+    example in byte-level BPE, which joins the prefix's last space to the text's first word.
+    """
+    config = json.loads(tokenizer.to_str())
+    template = config["post_processor"] or {}
+    if template.get("type") != "TemplateProcessing" or not prefix.endswith(" "):
+        return None
+    own = tokenizer.encode(prefix.rstrip(), add_special_tokens=False)
+    template["special_tokens"]["prefix"] = {"id": "prefix", "ids": own.ids, "tokens": own.tokens}
+    for pieces in (template["single"], template["pair"]):
+        text = next(i for i, piece in enumerate(pieces) if "Sequence" in piece)
+        type_id = pieces[text]["Sequence"]["type_id"]
+        pieces.insert(text, {"SpecialToken": {"id": "prefix", "type_id": type_id}})
+    prefixing = Tokenizer.from_str(json.dumps(config))
+    probes = ("The cat", " the cat", "\n7 cats", "(été)", "猫")
+    alike = all(
+        prefixing.encode(text).ids == tokenizer.encode(prefix + text).ids for text in probes
+    )
+    return prefixing if alike else None

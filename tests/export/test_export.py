@@ -1,0 +1,155 @@
+"""`jaxst export`: the folder that it writes gives the JAX model's answers without jaxst."""
+
+import dataclasses
+import json
+import re
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import pytest
+from tokenizers import Tokenizer, pre_tokenizers
+
+from jaxst.cli import main
+from jaxst.data.templates import Template
+from jaxst.data.tokenizing import Wording
+from jaxst.errors import JaxstError
+from jaxst.export import folder as exporting
+from jaxst.export.inputs import exported_inputs
+from jaxst.export.standalone import OnnxClassifier
+from jaxst.runs.card import example_text
+from jaxst.runs.predictor import Predictor
+from jaxst.runs.saved_model import SavedModel, Spec
+from jaxst.training.model import Entailment
+from tests.models.support import classifier
+
+TEXTS = ["The cat sat", "ok", "", "Rain at {7}, and a [SEP] besides", "a long one " * 20]
+PAIRS = list(zip(TEXTS, TEXTS[::-1], strict=True))
+CLASSES = ("zèbre", "10", "9")
+
+
+def linear(is_pair=False, **wording):
+    return SavedModel(classifier("sentence"), Spec(CLASSES, is_pair, Wording(64, **wording)), "")
+
+
+def entailment(template, is_pair=False, true_class=None):
+    descriptions = ("pets {0}", "rain")
+    wording = Wording(64, template=template.completed(), descriptions=descriptions)
+    spec = Spec(descriptions, is_pair, wording, Entailment(1, 0, true_class))
+    return SavedModel(classifier("bert-nli"), spec, "")
+
+
+CASES = {
+    "texts": lambda: linear(),
+    "prefix": lambda: linear(prefix="query: "),
+    "prefix without a space": lambda: linear(prefix="{q}x"),
+    "pairs": lambda: linear(is_pair=True, prefix="query: "),
+    "head-tail": lambda: linear(truncation="head-tail"),
+    "hypotheses": lambda: entailment(Template()),
+    "one statement": lambda: entailment(Template("rte", form="supposition"), True, 1),
+}
+CUT_DIFFERENTLY = ("head-tail", "one statement")
+
+
+@pytest.fixture(scope="module")
+def model_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("model")
+    linear(prefix="query: ").write(folder)
+    return folder
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_folder_gives_the_models_probabilities_and_labels(case, tmp_path):
+    saved = CASES[case]()
+    agreement, notes = exporting.export_onnx(saved, tmp_path)
+    assert agreement.largest_difference < 1e-5
+    assert bool(notes) == (case in CUT_DIFFERENTLY)
+
+    texts = PAIRS if saved.spec.is_pair else TEXTS
+    texts = texts[1:-1] if notes else [*texts, *[(TEXTS[-1],) * 2] * saved.spec.is_pair]
+    ours, exported = Predictor(saved), OnnxClassifier(tmp_path)
+    expected = ours.probabilities(texts)
+    np.testing.assert_allclose(exported.predict_proba(texts, batch_rows=3), expected, atol=1e-6)
+    threshold = np.nanmean(expected.max(axis=1)) if not notes else 0
+    assert exported.predict(texts, threshold) == ours.labels(expected, threshold)
+    takes_types = case in ("pairs", "hypotheses")
+    names = [each.name for each in exported.session.get_inputs()]
+    assert names == ["input_ids", "attention_mask", *["token_type_ids"] * takes_types]
+
+
+def test_the_tokenizer_adds_the_prefix_only_where_that_gives_the_same_tokens():
+    saved = linear(prefix="query: ")
+    inputs = exported_inputs(saved)
+    assert inputs.patterns == [["{0}"]]
+    assert inputs.tokenizer.encode("ok").ids == saved.pretrained.tokenizer.encode("query: ok").ids
+
+    joining = Tokenizer.from_str(saved.pretrained.tokenizer.to_str())
+    joining.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    saved = saved._replace(pretrained=dataclasses.replace(saved.pretrained, tokenizer=joining))
+    assert exported_inputs(saved).patterns == [["query: {0}"]]
+
+
+def test_the_cards_code_runs_without_jaxst(model_folder, tmp_path, capsys):
+    assert main(["export", str(model_folder), "--out", str(tmp_path)]) == 0
+    assert re.search(r"On 6 texts.*at most \d\.\de", capsys.readouterr().out)
+    files = {"README.md", "classifier.json", "model.onnx", "tokenizer.json"}
+    assert {path.name for path in tmp_path.iterdir()} == files
+
+    card = (tmp_path / "README.md").read_text(encoding="utf-8")
+    assert "'query: '" in card
+    code = card.partition("```python")[2].partition("```")[0]
+    guard = "import sys; sys.modules.update(jax=None, jaxst=None, onnx=None, transformers=None)"
+    script = f"{guard}\n{code}\nprint(probabilities.tolist())"
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    saved = linear(prefix="query: ")
+    expected = Predictor(saved).probabilities([example_text(saved.spec)])
+    np.testing.assert_allclose(json.loads(printed.splitlines()[-1]), expected, atol=1e-6)
+
+
+def test_int8_quantises_the_encoder_and_is_checked_on_a_file(model_folder, tmp_path, capsys):
+    file, out = tmp_path / "texts.jsonl", tmp_path / "out"
+    file.write_text("".join(json.dumps({"text": text}) + "\n" for text in TEXTS))
+    assert (
+        main(["export", str(model_folder), "--out", str(out), "--int8", "--check", str(file)]) == 0
+    )
+    difference = re.search(r"On 4 texts.*at most (\S+),", capsys.readouterr().out)[1]
+    assert 1e-6 < float(difference) < 0.01
+    kinds = [node.op_type for node in onnx.load(out / "model.onnx").graph.node]
+    assert kinds.count("MatMulInteger") == 6 * classifier("sentence").architecture.num_layers
+
+
+@pytest.mark.parametrize("int8", [False, True])
+def test_weights_too_large_for_one_file_get_their_own(int8, tmp_path, monkeypatch):
+    monkeypatch.setattr(exporting, "_LARGEST_FILE", 0)
+    exporting.export_onnx(linear(), tmp_path, int8=int8)
+    assert (tmp_path / "model.onnx.data").exists() != int8
+    assert OnnxClassifier(tmp_path).predict(["ok"])[0] in CLASSES
+
+
+def test_a_wrong_graph_is_refused_and_nothing_is_written(tmp_path, monkeypatch):
+    monkeypatch.setattr(exporting, "_readout", lambda saved: np.eye(3)[::-1])
+    with pytest.raises(JaxstError, match="failed its check"):
+        exporting.export_onnx(linear(), tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("texts", "message"), [([""], "Every text to check is blank"), (PAIRS, "takes single texts")]
+)
+def test_texts_that_cannot_be_checked_are_refused(texts, message, tmp_path):
+    with pytest.raises(JaxstError, match=message):
+        exporting.export_onnx(linear(), tmp_path, texts=texts)
+
+
+def test_a_folder_with_files_is_left_alone(model_folder, capsys):
+    assert main(["export", str(model_folder), "--out", str(model_folder)]) == 2
+    assert "is not empty" in capsys.readouterr().err
+    assert not (model_folder / "model.onnx").exists()
+
+
+def test_without_the_extra_the_error_says_what_to_install(monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "onnx", None)
+    monkeypatch.delitem(sys.modules, "jaxst.export.folder")
+    assert main(["export", "model", "--out", "out"]) == 2
+    assert "pip install onnx onnxruntime" in capsys.readouterr().err
