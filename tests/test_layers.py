@@ -6,9 +6,9 @@ from pathlib import Path
 import jaxst
 
 LAYERS = [
-    *("__main__", "cli", "experiments", "estimator", "api", "classifier", "runs", "config"),
-    *("report", "evaluation", "engine", "methods", "training", "models", "data", "kernels"),
-    *("common", "errors"),
+    *("__main__", "cli", "experiments", "estimator", "api", "classifier", "export", "runs"),
+    *("config", "report", "evaluation", "engine", "methods", "training", "models", "data"),
+    *("kernels", "common", "errors"),
 ]
 
 

@@ -139,8 +139,8 @@ def _unknown_token_notes(setup: Setup) -> list[str]:
         return []
     unknown, found = setup.pretrained.tokenizer.token_to_id(token), []
     for role, corpus in setup.corpora.items():
-        rows = range(0, len(corpus), max(1, len(corpus) // _ROWS_FOR_UNKNOWN_SHARE))
-        share = np.mean(np.concatenate([corpus.tokens(row)[0] for row in rows]) == unknown)
+        rows = np.arange(0, len(corpus), max(1, len(corpus) // _ROWS_FOR_UNKNOWN_SHARE))
+        share = np.mean(corpus.gather(rows * corpus.views)[0] == unknown)
         if share >= _MANY_UNKNOWN:
             found.append(f"{share:.0%} of the tokens in the {role} rows")
     if not found:

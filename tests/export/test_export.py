@@ -47,7 +47,7 @@ CASES = {
     "pairs": lambda: linear(is_pair=True, prefix="query: "),
     "head-tail": lambda: linear(truncation="head-tail"),
     "hypotheses": lambda: entailment(Template()),
-    "one statement": lambda: entailment(Template("rte", form="supposition"), True, 1),
+    "one statement": lambda: entailment(Template(name="rte", form="supposition"), True, 1),
 }
 CUT_DIFFERENTLY = ("head-tail", "one statement")
 
