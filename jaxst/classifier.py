@@ -8,9 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
 from jaxst.data import tables
+from jaxst.data.templates import Text
 from jaxst.errors import JaxstError
+from jaxst.evaluation.explaining import Explanation
 from jaxst.runs.predictor import Predictor, check_min_confidence, open_model
 from jaxst.runs.saved_model import SavedModel, new_folder, read_model
 
@@ -21,8 +24,8 @@ class Classifier:
     `texts` may be a list of strings or of (a, b) pairs, a DataFrame, a Dataset or a `Path`.
     """
 
-    def __init__(self, saved: SavedModel) -> None:
-        self._predictor = Predictor(saved)
+    def __init__(self, saved: SavedModel, dtype: str = "float32") -> None:
+        self._predictor = Predictor(saved, dtype)
 
     @property
     def classes(self) -> list[str]:
@@ -31,19 +34,32 @@ class Classifier:
 
     def predict_proba(self, texts: Any) -> np.ndarray:
         """Probabilities [texts, classes]. A blank text's row is NaN."""
-        if isinstance(texts, str):
-            raise JaxstError("Pass a list of texts, such as [text], or a file as a pathlib.Path.")
-        if isinstance(texts, Sequence | np.ndarray) and len(texts) == 0:
-            return np.zeros((0, len(self.classes)), np.float32)
-        rows = tables.read(texts, labels="ignored", trained=self._predictor.spec.columns)
-        if not isinstance(texts, Sequence | np.ndarray):  # A list has no columns to choose from.
-            _warn(rows.notes)
-        return self._predictor.probabilities(rows.texts())
+        logits, _ = self._predictor.outputs(self._read(texts))
+        return softmax(logits, axis=1)
 
     def predict(self, texts: Any, *, min_confidence: float = 0.0) -> list[str | None]:
         """The likeliest class of each text; None if it is blank, or less likely than asked for."""
         check_min_confidence(min_confidence)
         return self._predictor.labels(self.predict_proba(texts), min_confidence)
+
+    def embed(self, texts: Any) -> np.ndarray:
+        """The vectors that the head reads, [texts, width]. A blank text's row is NaN."""
+        return self._predictor.outputs(self._read(texts))[1]
+
+    def explain(self, texts: Any) -> list[Explanation | None]:
+        """Says why each text got its class. It takes a forward pass for each distinct word.
+
+        Returns:
+          For each text a dict, or None if it is blank. `label` and `confidence` are the
+          prediction. `words` lists up to ten words, each with the fall in the class's log-odds
+          when it is deleted. `examples` lists the three most similar labeled rows, unless the
+          model was saved without them.
+        """
+        return self._predictor.explain(self._read(texts))
+
+    def warm_up(self) -> None:
+        """Compiles now, so that no later `predict`, `embed` or `explain` has to."""
+        self._predictor.warm_up()
 
     def evaluate(self, rows: Any, *, min_confidence: float = 0.0) -> dict[str, Any]:
         """Scores on labeled rows, from any source that `jaxst.train` takes.
@@ -53,9 +69,13 @@ class Classifier:
         check_min_confidence(min_confidence)
         return self._predictor.scores(rows, tables.ReadOptions(), _warn, min_confidence)
 
-    def save(self, folder: str | PathLike[str]) -> None:
-        """Writes a model folder that `jaxst.load`, and other libraries, can open."""
-        self._predictor.saved.write(new_folder(folder))
+    def save(self, folder: str | PathLike[str], *, with_examples: bool = False) -> None:
+        """Writes a model folder that `jaxst.load`, and other libraries, can open.
+
+        The folder holds none of your texts, unless `with_examples` adds the labeled rows for
+        `explain`.
+        """
+        self._predictor.saved.write(new_folder(folder), with_examples)
 
     def __repr__(self) -> str:
         return f"Classifier(classes={self.classes!r})"
@@ -68,15 +88,31 @@ class Classifier:
             files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
         return _from_files, (files,)
 
+    def _read(self, texts: Any) -> list[Text]:
+        if isinstance(texts, str):
+            raise JaxstError("Pass a list of texts, such as [text], or a file as a pathlib.Path.")
+        is_list = isinstance(texts, Sequence | np.ndarray)
+        if is_list and len(texts) == 0:
+            return []
+        found: list[Text] = []
+        for chunk in tables.stream(texts, trained=self._predictor.spec.columns):
+            found += chunk.texts
+            if not is_list:  # A list has no columns to choose from.
+                _warn(chunk.notes)
+        return found
+
 
 def _warn(notes: Sequence[str]) -> None:
     for note in notes:
         warnings.warn(note, stacklevel=3)
 
 
-def load(path: str | PathLike[str]) -> Classifier:
-    """Opens a finished run's folder, or the model folder in it."""
-    return Classifier(open_model(path))
+def load(path: str | PathLike[str], *, dtype: str = "float32") -> Classifier:
+    """Opens a finished run's folder, or the model folder in it.
+
+    With `dtype="bfloat16"` the model is faster on an accelerator, and less exact.
+    """
+    return Classifier(open_model(path), dtype)
 
 
 def _from_files(files: dict[str, bytes]) -> Classifier:

@@ -14,6 +14,6 @@ def run(args: argparse.Namespace) -> None:
     from jaxst.runs.predictor import Predictor, check_min_confidence, open_model
 
     check_min_confidence(args.min_confidence)
-    options, model = read_options(args), Predictor(open_model(args.folder))
+    options, model = read_options(args), Predictor(open_model(args.folder), args.dtype)
     track = functools.partial(progress_bar, label="scoring")
     show(model.scores(args.file, options, tell, args.min_confidence, track))

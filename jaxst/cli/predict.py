@@ -9,6 +9,7 @@ from jaxst.data import tables
 
 def add_arguments(parser: Parser) -> None:
     parser.flag("out", metavar="FILE", help=".csv, .tsv, .jsonl or .parquet; else stdout")
+    parser.flag("explain", action="store_true", help="add the deciding words and similar examples")
     add_model_and_file(parser)
 
 
@@ -16,21 +17,27 @@ def add_model_and_file(parser: Parser) -> None:
     parser.add_argument("folder", metavar="DIR", help="a run's folder, or its model folder")
     parser.add_argument("file", metavar="FILE")
     parser.flag("min_confidence", type=float, default=0.0, metavar="P", help="abstain below it")
+    parser.flag("dtype", default="float32", help="or bfloat16, which is faster on an accelerator")
     parser.reading_flags()
 
 
 def run(args: argparse.Namespace) -> None:
+    from jaxst.report.tables import explanation_columns
     from jaxst.runs.monitor import progress_bar
     from jaxst.runs.predictor import Predictor, check_min_confidence, open_model
 
     check_min_confidence(args.min_confidence)
-    options, model, done = read_options(args), Predictor(open_model(args.folder)), 0
+    options, model, done = read_options(args), Predictor(open_model(args.folder), args.dtype), 0
     with tables.prediction_writer(args.out, model.spec.classes, source=args.file) as writer:
         for chunk in tables.stream(args.file, options, model.spec.columns):
             tell(chunk.notes)
             label = f"rows {done + 1} to {done + len(chunk.texts)}"
             found = model.probabilities(chunk.texts, functools.partial(progress_bar, label=label))
-            writer.write(chunk, model.labels(found, args.min_confidence), found)
+            extra = {}
+            if args.explain:
+                texts = progress_bar(chunk.texts, f"explaining {label}", unit="text")
+                extra = explanation_columns([model.explain([text])[0] for text in texts])
+            writer.write(chunk, model.labels(found, args.min_confidence), found, extra)
             done += len(chunk.texts)
     if model.truncated:
         length = model.spec.wording.max_length

@@ -43,6 +43,6 @@ def run(args: argparse.Namespace) -> None:
         raise JaxstError("Say where the run should go, with --out DIR.")
     metrics = jaxst.train(settings).metrics
     if hosts.is_leader():
-        shown = ("method", "classes", "start", "test", "stopped", "seconds")
+        shown = ("summary", "warnings", "method", "classes", "start", "test", "stopped", "seconds")
         summary = {"out": out, "verdict": metrics["verdict"]["headline"]}
         show(summary | {key: metrics[key] for key in shown if key in metrics})

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-_Z_95 = 1.96
+Z_95 = 1.96
 
 
 class PairedAccuracies(NamedTuple):
@@ -26,7 +26,7 @@ def compare(
         (np.average(changed, weights=weights) * rows + 0.5) / (rows + 2)
         for changed in (after & ~before, before & ~after)
     )
-    margin = _Z_95 * np.sqrt((won + lost - (won - lost) ** 2) / (rows + 2))
+    margin = Z_95 * np.sqrt((won + lost - (won - lost) ** 2) / (rows + 2))
     first, second = (float(np.average(hits, weights=weights)) for hits in (before, after))
     low, high = np.clip([won - lost - margin, won - lost + margin], -1, 1).tolist()
     return PairedAccuracies(first, second, low, high)

@@ -81,6 +81,18 @@ def tokenize(texts: Iterable[Text], tokenizer: Tokenizer, wording: Wording) -> C
     return tokenize_each(zip(texts, itertools.repeat(wording)), tokenizer, wording.views)
 
 
+def tokenize_in_memory(texts: Sequence[Text], tokenizer: Tokenizer, wording: Wording) -> Corpus:
+    """Like `tokenize`, for a few texts. It needs no file, so a read-only service can call it."""
+    ids, types, cut = _tokenize_chunk([(text, wording) for text in texts], tokenizer, wording.views)
+    return Corpus(
+        np.fromiter(itertools.chain(*ids), np.int32),
+        np.fromiter(itertools.chain(*types), np.int8),
+        np.cumsum([0, *map(len, ids)]),
+        wording.views,
+        cut,
+    )
+
+
 def tokenize_each(
     worded: Iterable[tuple[Text, Wording]], tokenizer: Tokenizer, views: int = 1
 ) -> Corpus:

@@ -40,16 +40,18 @@ def self_train(
         trainer = Trainer(job, model, blank_arrays(job, model), observer, checkpoints, received)
         resumed_from_step = trainer.progress.total_steps
         observer.begin(resumed_from_step, trainer.progress.round)
+        for summary in trainer.progress.rounds:  # A resumed run still reports earlier warnings.
+            trainer.advise(summary)
         start = warm_start(trainer, origin, assess_start)
         # A run that resumes in the middle of a round already has its plan.
         while trainer.progress.steps is not None or _plan_round(trainer, start):
             trainer.train(method, f"round {trainer.progress.round}: training")
-            trainer.finish_round(method)
+            trainer.finish_round()
 
     model, state, progress = trainer.model, trainer.state.method, trainer.progress
     findings = method.findings(to_host(state)) if implements(method, Reviewer) else Findings()
     if findings.stopped:
-        observer.say(findings.stopped)
+        observer.warn(findings.stopped)
     if implements(method, Finisher):
         model = model.replace(params=method.final_params(state, model.params))
     history = progress.rounds, progress.total_steps, resumed_from_step, trainer.ledger

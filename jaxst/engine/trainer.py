@@ -32,7 +32,7 @@ class Observer(Protocol):
 
     def track(self, items: range, label: str) -> Iterable[int]: ...
 
-    def say(self, message: str) -> None: ...
+    def warn(self, message: str) -> None: ...
 
     def begin(self, resumed_from_step: int, round: int) -> None: ...
 
@@ -135,15 +135,14 @@ class Trainer:
                 if progress.position < steps and _may_poll(progress.position):
                     self.checkpoint_if_due(has_progress=True, is_milestone=False)
 
-    def finish_round(self, objective: Method, has_progress: bool = False) -> None:
+    def finish_round(self, has_progress: bool = False) -> None:
         """Logs the round and moves on to the next. `has_progress` saves it even without steps."""
         done = self.progress
         steps = done.position * (done.fold + 1)
         means = {name: total / steps for name, total in done.sums.items()}
         summary = {"round": done.round, "steps": steps, **done.stats, **means}
         self.observer.record({"event": "round", "step": done.total_steps, **summary})
-        if implements(objective, Adviser) and (advice := objective.advice(summary)):
-            self.observer.say(advice)
+        self.advise(summary)
         self.progress = Progress(
             round=done.round + 1,
             total_steps=done.total_steps,
@@ -151,6 +150,12 @@ class Trainer:
             start=done.start,
         )
         self.checkpoint_if_due(has_progress or steps > 0, is_milestone=True)
+
+    def advise(self, summary: dict[str, Any]) -> None:
+        """Passes on the method's warning about a finished round, if it has one."""
+        method = self.job.method
+        if summary["round"] and implements(method, Adviser) and (advice := method.advice(summary)):
+            self.observer.warn(advice)
 
     def checkpoint_if_due(self, has_progress: bool, is_milestone: bool) -> None:
         """Saves if the settings or a signal ask for it, and then stops if there was a signal.

@@ -60,7 +60,7 @@ def warm_start(trainer: Trainer, origin: Params | None, assess: Assess) -> Start
         _train_folds(trainer, origin)
         trainer.progress.start = assess(trainer.model)
         trainer.set_method_state(job.first_state(trainer.model.params))
-        trainer.finish_round(Supervised(), has_progress=job.teacher is not None)
+        trainer.finish_round(has_progress=job.teacher is not None)
     average, hints = trainer.start_arrays
     folds = average and Folds(job.folds, *to_host((average.labeled, average.pool)))
     return Start(folds, origin, hints, trainer.progress.start)

@@ -12,9 +12,10 @@ from jaxst.data.batches import Source
 from jaxst.data.tokenizing import Corpus
 from jaxst.engine.job import Job
 from jaxst.engine.loop import Outcome
+from jaxst.evaluation import quality
 from jaxst.evaluation.audit import Audit, Suspect, audit_pool, find_suspects
 from jaxst.evaluation.scores import scores
-from jaxst.evaluation.verdict import Baseline, Scored, Verdict, judge
+from jaxst.evaluation.verdict import NO_PSEUDO_LABELS, Baseline, Scored, Verdict, judge
 from jaxst.training import passes
 from jaxst.training.model import Model
 
@@ -26,6 +27,9 @@ class Results(NamedTuple):
 
     Attributes:
       scored: the predictions for the test rows, or else for the held-out labeled rows.
+      scored_rows: the index of each row of `scored` among the test or the labeled rows.
+      accuracy, by_class, confusions: what `scored` shows of the model.
+      thresholds: the confidence from which answers are 90% and 95% right.
       start, test: the scores on the test rows, of the warm start and of the final model.
       suspects: the labels that look wrong, worst first.
       audit: the final model's prediction for every pool row.
@@ -34,6 +38,11 @@ class Results(NamedTuple):
 
     verdict: Verdict
     scored: Scored | None
+    scored_rows: np.ndarray
+    accuracy: quality.Accuracy | None
+    by_class: list[quality.ClassScores]
+    confusions: list[quality.Confusion]
+    thresholds: list[quality.Threshold]
     start: dict[str, float] | None
     test: dict[str, float] | None
     suspects: list[Suspect] | None
@@ -86,9 +95,34 @@ def evaluate(
     # The folds describe only the warm start, unless the method made held-out predictions too.
     comparable = held_out if findings.held_out is not None or not self_trained else None
     verdict = judge(on_test or comparable, baseline, self_trained, findings.stopped)
+    if outcome.rounds[1:] and all(summary.get("passed") == 0 for summary in outcome.rounds[1:]):
+        verdict = NO_PSEUDO_LABELS
+    # Without test rows, the held-out rows must describe the final model to be worth showing.
+    scored = on_test or comparable
     final = scores(on_test.truth, on_test.probabilities) if on_test else None
-    start, counts = outcome.start.scores.get("scores", final), _class_counts(job, outcome, audit)
-    return Results(verdict, on_test or held_out, start, final, suspects, audit, counts)
+    return Results(
+        verdict=verdict,
+        scored=scored,
+        scored_rows=folds.held_out
+        if folds and not on_test
+        else np.arange(len(test.corpus if test else ())),
+        accuracy=quality.accuracy(scored) if scored else None,
+        by_class=quality.class_scores(scored) if scored else [],
+        confusions=quality.confusions(scored) if scored else [],
+        thresholds=_thresholds(on_test, audit if findings.figures.get("calibrated") else None),
+        start=outcome.start.scores.get("scores", final),
+        test=final,
+        suspects=suspects,
+        audit=audit,
+        class_counts=_class_counts(job, outcome, audit),
+    )
+
+
+def _thresholds(on_test: Scored | None, calibrated: Audit | None) -> list[quality.Threshold]:
+    """The folds' confidences are not the saved model's, so held-out rows cannot give thresholds."""
+    if on_test:
+        return quality.thresholds(on_test.probabilities.max(axis=1), on_test.hits)
+    return quality.thresholds(calibrated.confidence, calibrated.confidence) if calibrated else []
 
 
 def _predict_test(job: Job, test: Source, track: Track, model: Model) -> np.ndarray:

@@ -10,6 +10,8 @@ from jaxst.common.paired import PairedAccuracies, compare, effective_rows
 # With fewer rows, the normal approximation behind the interval fails.
 _FEWEST_ROWS = 30
 _NEGLIGIBLE = 0.01
+# An interval wider than 10 points hides even a large effect, so it only shows a lack of rows.
+_WIDEST_INFORMATIVE = 0.1
 
 Baseline = Literal["labels only", "zero-shot", "earlier model"]
 Answer = Literal[
@@ -41,6 +43,11 @@ class Scored(NamedTuple):
     def size(self) -> float:
         return len(self.truth) if self.weights is None else effective_rows(self.weights)
 
+    @property
+    def description(self) -> str:
+        held_out = "labeled rows, held out in turn and weighted to the pool's class shares"
+        return f"{len(self.truth):,} {'test rows' if self.kind == 'test' else held_out}"
+
 
 @dataclasses.dataclass(frozen=True)
 class Verdict:
@@ -57,6 +64,13 @@ class Verdict:
     gain_high: float | None = None
 
 
+NO_PSEUDO_LABELS = Verdict(
+    "no_self_training",
+    "This run did no self-training.",
+    "No pseudo-label passed the method's threshold, so the model learned from the labels alone.",
+)
+
+
 def judge(
     scored: Scored | None, baseline: Baseline, self_trained: bool, stopped: str | None
 ) -> Verdict:
@@ -65,7 +79,7 @@ def judge(
         detail = f"The model is the starting one ({baseline})."
         if scored is not None:
             accuracy = np.average(scored.start_hits, weights=scored.weights)
-            detail += f" It is right on {accuracy:.1%} of {_named(scored)}."
+            detail += f" It is right on {accuracy:.1%} of {scored.description}."
         if stopped:
             return Verdict("kept_start", "Self-training was stopped.", detail)
         return Verdict("no_self_training", "This run did no self-training.", detail)
@@ -80,7 +94,7 @@ def judge(
     result = compare(scored.start_hits, scored.hits, scored.weights)
     answer, headline = _answer(result, scored)
     detail = (
-        f"On {_named(scored)}: {baseline} {result.before:.1%}, self-trained {result.after:.1%}."
+        f"On {scored.description}: {baseline} {result.before:.1%}, self-trained {result.after:.1%}."
     )
     has_interval = scored.size >= _FEWEST_ROWS
     if has_interval:
@@ -101,11 +115,7 @@ def _answer(result: PairedAccuracies, scored: Scored) -> tuple[Answer, str]:
         return "hurt", "Self-training made the model worse."
     if max(-result.low, result.high) < _NEGLIGIBLE:
         return "unchanged", "Self-training changed the accuracy by less than a point."
+    if scored.size >= _FEWEST_ROWS and result.high - result.low <= _WIDEST_INFORMATIVE:
+        return "unclear", "Self-training made no clear difference."
     rows = "test rows" if scored.kind == "test" else "labels"
     return "unclear", f"There are too few {rows} to tell whether self-training helped."
-
-
-def _named(scored: Scored) -> str:
-    held_out = "labeled rows, held out in turn and weighted to the pool's class shares"
-    kind = "test rows" if scored.kind == "test" else held_out
-    return f"{len(scored.truth):,} {kind}"

@@ -7,7 +7,6 @@ import numpy as np
 
 # More classes than this cannot be told apart by colour.
 _COLOURS = 9
-_MOST_CONFUSIONS = 8
 
 
 class Shares(NamedTuple):
@@ -23,16 +22,6 @@ class Quantiles(NamedTuple):
     rounds: list[tuple[int, list[float]]]
     low: float
     high: float
-
-
-class Confusion(NamedTuple):
-    """A confusion matrix's non-empty `cells`, and the largest of them off the diagonal.
-
-    A cell is (true class, predicted class, rows, share of the true class).
-    """
-
-    cells: list[tuple[int, int, int, float]]
-    worst: list[tuple[int, int, int, float]]
 
 
 def class_shares(counts: Mapping[str, Sequence[float]], classes: Sequence[str]) -> Shares | None:
@@ -61,10 +50,8 @@ def spread(
     return Quantiles(found, low, max(float(values.max()), at_least, low + 1e-6))
 
 
-def confusion(truth: np.ndarray, predicted: np.ndarray) -> Confusion:
+def confusion_matrix(truth: np.ndarray, predicted: np.ndarray) -> list[tuple[int, int, int, float]]:
+    """Lists the non-empty cells, as (true class, predicted class, rows, share of that class)."""
     pairs, counts = np.unique(np.stack([truth, predicted], axis=1), axis=0, return_counts=True)
     shares = counts / np.bincount(truth)[pairs[:, 0]]
-    columns = (*pairs.T.tolist(), counts.tolist(), shares.tolist())
-    cells: list[Any] = list(zip(*columns, strict=True))
-    mistakes = sorted((cell for cell in cells if cell[0] != cell[1]), key=lambda cell: -cell[2])
-    return Confusion(cells, mistakes[:_MOST_CONFUSIONS])
+    return list(zip(*pairs.T.tolist(), counts.tolist(), shares.tolist(), strict=True))

@@ -1,6 +1,6 @@
 """The files that a finished run writes beside its model."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from jaxst.evaluation.audit import worth_labeling
 from jaxst.evaluation.results import Results
 from jaxst.report import tables
 from jaxst.report.page import Page, render
+from jaxst.report.summary import Summary
 
 _EXAMPLES_SHOWN = 8
 
@@ -22,7 +23,7 @@ class Context(NamedTuple):
     Attributes:
       out, model: the run's folder and its starting model, as the user named them.
       classes: {name: description}.
-      labeled, pool: the rows as they were read.
+      labeled, pool, test: the rows as they were read.
       ledger, sample: the history of the pool rows that the method worked with, and their indices.
       columns: the column names that the user chose, which `label_next.csv` repeats.
       label_next: how many rows to suggest for labeling.
@@ -33,11 +34,12 @@ class Context(NamedTuple):
     classes: Mapping[str, str | None]
     labeled: Rows | None
     pool: Rows | None
+    test: Rows | None
     ledger: Ledger
     sample: np.ndarray
     columns: Roles
     label_next: int
-    notes: Sequence[str]
+    summary: Summary
 
 
 def report_files(
@@ -64,7 +66,13 @@ def report_files(
         )
         next_rows = [(_text(pool, r), classes[audit.label[r]]) for r in rows[:_EXAMPLES_SHOWN]]
     names = _last_part(run.out), _last_part(run.model)
-    page = Page(*names, metrics, results, suspects, next_rows, run.notes, list(made))
+    scored = run.test or labeled
+    mistakes = [
+        (mistake, [_text(scored, results.scored_rows[i]) for i in mistake.examples])
+        for mistake in results.confusions
+        if scored
+    ]
+    page = Page(*names, metrics, results, run.summary, mistakes, suspects, next_rows, list(made))
     return {name: csv_lines(table) for name, table in made.items()} | {
         "report.html": [render(page)]
     }

@@ -8,11 +8,13 @@ from typing import Any
 import jinja2
 
 from jaxst.data.tables.formulas import visible
+from jaxst.evaluation.quality import ClassScores, Confusion
 from jaxst.evaluation.results import Results
 from jaxst.evaluation.scores import reliability
 from jaxst.report import charts
+from jaxst.report.summary import Summary
 
-_CHARACTERS_SHOWN = 240
+_CHARACTERS_SHOWN, _CLASSES_SHOWN = 240, 12
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,6 +22,7 @@ class Page:
     """What the report is made from.
 
     Attributes:
+      mistakes: each of the commonest confusions, with the texts of its examples.
       suspects: (text, label, suggested label, its probability), or None if none were looked for.
       next_rows: (text, the model's guess).
       files: the names of the CSV files that are written with the report.
@@ -29,9 +32,10 @@ class Page:
     model: str
     metrics: Mapping[str, Any]
     results: Results
+    summary: Summary
+    mistakes: Sequence[tuple[Confusion, Sequence[str]]]
     suspects: Sequence[tuple[str, str, str, float]] | None
     next_rows: Sequence[tuple[str, str]]
-    notes: Sequence[str]
     files: Sequence[str]
 
 
@@ -41,16 +45,24 @@ def render(page: Page) -> str:
         "shares": charts.class_shares(page.results.class_counts, classes),
         "scores": charts.spread(rounds, "score_quantiles"),
         "weights": charts.spread(rounds, "weight_quantiles", at_least=1.0),
-        "confusion": scored and charts.confusion(scored.truth, scored.probabilities.argmax(axis=1)),
+        "matrix": scored and charts.confusion_matrix(scored.truth, scored.probabilities.argmax(1)),
         "reliability": scored and reliability(scored.truth, scored.probabilities, scored.weights),
     }
+    by_class = sorted(zip(classes, page.results.by_class, strict=False), key=_weakest_first)
+    shown = {"classes": classes, "by_class": by_class, "classes_shown": _CLASSES_SHOWN}
     return _template().render(
-        vars(page) | plots, classes=classes, verdict=page.results.verdict, scored=scored
+        vars(page) | plots | shown, verdict=page.results.verdict, scored=scored
     )
 
 
-def _percent(share: float, digits: int = 1) -> str:
-    return f"{share:.{digits}%}"
+def _weakest_first(entry: tuple[str, ClassScores]) -> tuple[bool, float]:
+    """Sorts by the lower of precision and recall. Classes without rows come last."""
+    rows, precision, recall = entry[1]
+    return not rows, min(precision or 0.0, recall or 0.0)
+
+
+def _percent(share: float | None, digits: int = 1) -> str:
+    return "\N{EN DASH}" if share is None else f"{share:.{digits}%}"
 
 
 def _cut(text: str, length: int = _CHARACTERS_SHOWN) -> str:

@@ -9,6 +9,7 @@ from jaxst.data.tables import GUESS_COLUMN, Roles, Rows, label_key, label_keys
 from jaxst.data.templates import describe
 from jaxst.engine.ledger import Ledger
 from jaxst.evaluation.audit import Audit, Suspect
+from jaxst.evaluation.explaining import Explanation
 
 Row: TypeAlias = Sequence[str | float | None]
 
@@ -92,6 +93,17 @@ def label_next_table(
     for name, description in zip(classes, describe(described), strict=True):
         if label_key(name) not in known and not pool.is_pair:
             yield [description, *gap, name, None]
+
+
+def explanation_columns(found: Sequence[Explanation | None]) -> dict[str, list[str | None]]:
+    """The columns that `jaxst predict --explain` adds. `audit.csv` has the last two as well."""
+    words = [[entry["word"] for entry in one["words"]] if one else [] for one in found]
+    examples = [one["examples"] if one else [] for one in found]
+    return {
+        "deciding_words": [" | ".join(row) or None for row in words],
+        "nearest_labels": [" | ".join(e["label"] for e in row) or None for row in examples],
+        "nearest_text": [joined(row[0]["text"]) if row else None for row in examples],
+    }
 
 
 def joined(text: str | tuple[str, str]) -> str:

@@ -24,7 +24,7 @@ FORMAT = 2
 _PARTIAL_MODEL = "model.partial"
 _CLUTTER = {LOCK_FILE, ".DS_Store", "Thumbs.db", "lost+found"}
 _RESULTS = {"model", "metrics.json", "report.html"}
-_RESULTS |= {"audit.csv", "label_next.csv", "suspect_labels.csv"}
+_RESULTS |= {"audit.csv", "label_next.csv", "suspect_labels.csv", "examples.jsonl"}
 _WRITTEN = {"checkpoints", "rounds", "tensorboard", "log.jsonl", "config.yaml"}
 _WRITTEN |= _RESULTS | {_PARTIAL_MODEL}
 # TensorStore reads these as parts of a URL, and would write checkpoints elsewhere.

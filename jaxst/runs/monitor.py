@@ -67,6 +67,7 @@ class Monitor:
         self._staged: tempfile.TemporaryDirectory[str] | None = None
         self._lines: list[str] = []
         self._unsent = False
+        self.warnings: list[str] = []
         self.on_plan: Callable[[int, Plan, Measures], None] | None = None
 
     def track(self, items: range, label: str) -> Iterable[int]:
@@ -75,6 +76,12 @@ class Monitor:
     def say(self, message: str) -> None:
         if self._verbose:
             tqdm.write(message, file=sys.stderr)
+
+    def warn(self, message: str) -> None:
+        """Says `message`, and keeps it for the report and `metrics.json`."""
+        if message not in self.warnings:
+            self.warnings.append(message)
+            self.say(message)
 
     def begin(self, resumed_from_step: int, round: int) -> None:
         """Forgets what was logged after the checkpoint, since those steps will be taken again."""

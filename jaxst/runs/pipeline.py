@@ -20,8 +20,10 @@ from jaxst.evaluation.verdict import Baseline
 from jaxst.methods import Plan
 from jaxst.models import load_pretrained
 from jaxst.report import files, rounds
+from jaxst.report.summary import Summary, summarize
 from jaxst.runs import identity
 from jaxst.runs.card import model_card
+from jaxst.runs.examples import EXAMPLES_FILE, Labeled, example_lines
 from jaxst.runs.folder import RunFolder
 from jaxst.runs.identity import RunRecord
 from jaxst.runs.inputs import read_inputs
@@ -87,16 +89,17 @@ def run(
     if hosts.is_leader():
         path = folder.path if folder else None
         monitor = Monitor(asked.log.progress, path, asked.log.tensorboard, callback)
-    task = _read_task(request, sources, folder, stored, monitor.say)
+    task = _read_task(request, sources, folder, stored, monitor.warn)
 
     name, pretrained = str(task.config.model), None
     if folder and stored:
         if stored.method_file not in (None, identity.method_file_digest(task.method)):
-            warnings.warn(
+            edited = (
                 f"The file of the method {task.config.method} has changed since the run in "
-                f"{folder.name} began. If the method now works differently, use a new --out.",
-                stacklevel=3,
+                f"{folder.name} began. If the method now works differently, use a new --out."
             )
+            warnings.warn(edited, stacklevel=3)  # Unlike a note, it shows without `log.progress`.
+            monitor.warnings.append(edited)
         if is_local(name):
             pretrained = load_pretrained(name)
             stored.check_model(identity.describe_model(pretrained), folder.name)
@@ -139,9 +142,9 @@ def _announce(task: CheckedTask, setup: Setup, model: Model, monitor: Monitor) -
     if config.prefix:
         monitor.say(f"Each text gets the prefix {config.prefix!r}. See --prefix.")
     for section in configs.idle_sections(config):
-        monitor.say(f"The settings under {section} have no effect on the method {config.method}.")
+        monitor.warn(f"The settings under {section} have no effect on the method {config.method}.")
     for note in setup_notes(task, setup):
-        monitor.say(note)
+        monitor.warn(note)
 
 
 @contextlib.contextmanager
@@ -181,14 +184,18 @@ def _train(
         assess = functools.partial(assess_start, setup.job, setup.test, monitor.track)
         outcome = self_train(setup.job, model, monitor, checkpoints, assess)
         results = _evaluate(task, setup, outcome, monitor)
-        metrics = run_metrics(setup, outcome, results, time.monotonic() - began)
+        summary = summarize(results, setup.spec.classes, max(setup.truncated.values(), default=0))
+        seconds = time.monotonic() - began
+        metrics = run_metrics(setup, outcome, results, summary, monitor.warnings, seconds)
         scores: dict[str, Any] = {key: metrics[key] for key in ("start", "test") if key in metrics}
         monitor.record({"event": "end", "step": outcome.steps, **scores})
-        monitor.say(f"{results.verdict.headline} {results.verdict.detail}")
+        verdict = f"{results.verdict.headline} {results.verdict.detail}"
+        monitor.say("\n".join([*summary.lines(), verdict]))
         trained = dataclasses.replace(setup.pretrained, params=to_host(outcome.model.all_params))
-        saved = SavedModel(trained, setup.spec, model_card(trained, setup.spec, metrics))
+        card = model_card(trained, setup.spec, metrics)
+        saved = SavedModel(trained, setup.spec, card, _examples(task, setup))
         if folder:
-            context = _report_context(task, setup, outcome)
+            context = _report_context(task, setup, outcome, summary)
             hosts.on_leader(lambda: _write(folder, saved, results, metrics, context))
             monitor.say(f"The report is {folder.path / 'report.html'}")
     return Finished(metrics, saved)
@@ -204,18 +211,28 @@ def _evaluate(task: CheckedTask, setup: Setup, outcome: Outcome, monitor: Monito
     return evaluate(job, outcome, baseline, setup.test, audited, setup.sample, monitor.track)
 
 
-def _report_context(task: CheckedTask, setup: Setup, outcome: Outcome) -> files.Context:
+def _examples(task: CheckedTask, setup: Setup) -> tuple[Labeled, ...]:
+    if (rows := task.inputs.labeled) is None:
+        return ()
+    names = (setup.spec.classes[label] for label in task.labels["labeled"])
+    return tuple(zip(rows.each_text(), names, strict=True))
+
+
+def _report_context(
+    task: CheckedTask, setup: Setup, outcome: Outcome, summary: Summary
+) -> files.Context:
     return files.Context(
         out=str(setup.config.out),
         model=str(setup.config.model),
         classes=setup.config.classes or {},
         labeled=task.inputs.labeled if setup.job.labeled else None,
         pool=task.inputs.pool,
+        test=task.inputs.test,
         ledger=outcome.ledger,
         sample=setup.sample,
         columns=setup.spec.columns or Roles(()),
         label_next=setup.config.report.label_next,
-        notes=[*task.inputs.notes, *setup_notes(task, setup)],
+        summary=summary,
     )
 
 
@@ -227,6 +244,8 @@ def _write(
     context: files.Context,
 ) -> None:
     folder.write_model(saved.write)
+    if saved.examples:
+        folder.write(EXAMPLES_FILE, example_lines(saved.examples))
     for name, pieces in files.report_files(results, metrics, context).items():
         folder.write(name, pieces)
     folder.write_json("metrics.json", metrics)

@@ -1,6 +1,7 @@
 """Applies a saved model to texts. `jaxst.Classifier` and the commands are built on it."""
 
 import functools
+import itertools
 import numbers
 import tempfile
 from collections.abc import Callable, Sequence
@@ -12,41 +13,77 @@ import jax
 import numpy as np
 from etils import epath
 
+from jaxst.common.options import validated
 from jaxst.data import tables
 from jaxst.data.templates import Text
-from jaxst.data.tokenizing import tokenize
+from jaxst.data.tokenizing import Corpus, tokenize, tokenize_in_memory
 from jaxst.errors import JaxstError, explaining_exhaustion
+from jaxst.evaluation.explaining import Examples, Explanation, explain
 from jaxst.evaluation.scores import abstention, scores
+from jaxst.runs.card import example_text
 from jaxst.runs.classes import label_indices
+from jaxst.runs.examples import read_examples
 from jaxst.runs.folder import copy_tree, open_folder
 from jaxst.runs.inputs import only_labeled
 from jaxst.runs.locks import is_remote
 from jaxst.runs.saved_model import SPEC_FILE, SavedModel, read_model
-from jaxst.training import passes
+from jaxst.training import forks, passes, serving
 from jaxst.training.compute import ComputeConfig
 from jaxst.training.mesh import make_mesh, shard_state
-from jaxst.training.model import Model
+from jaxst.training.model import Model, Outputs
+
+# A request is tokenised and run in parts of this many texts, to bound memory.
+_TEXTS_AT_ONCE = 1024
 
 
 class Predictor:
-    """A saved model, which moves to this host's devices when it is first used."""
+    """A saved model, which moves to this host's devices when it is first used.
 
-    def __init__(self, saved: SavedModel) -> None:
+    `outputs` serves requests in fixed shapes. `probabilities` compiles the best shape for its
+    texts, which pays off for a file.
+    """
+
+    def __init__(self, saved: SavedModel, dtype: str = "float32") -> None:
         self.saved, self.spec = saved, saved.spec
         self.truncated = 0  # how many texts so far were longer than the model reads
+        self._compute = validated(ComputeConfig, {"dtype": dtype})
+
+    def outputs(self, texts: Sequence[Text]) -> tuple[np.ndarray, np.ndarray]:
+        """Returns logits [texts, classes] and embeddings [texts, width], with NaN for a blank."""
+        present = np.flatnonzero(self._present(texts))
+        widths = len(self.spec.classes), self.saved.pretrained.architecture.embedding_size
+        logits, embeddings = (np.full((len(texts), width), np.nan, np.float32) for width in widths)
+        for start in range(0, len(present), _TEXTS_AT_ONCE):
+            rows = present[start : start + _TEXTS_AT_ONCE]
+            logits[rows], embeddings[rows] = self._serve([texts[row] for row in rows])
+        return logits, embeddings
 
     def probabilities(self, texts: Sequence[Text], track: passes.Track = iter) -> np.ndarray:
         """Returns [texts, classes]. The row of a blank text is NaN."""
-        present = np.array([all(t) if isinstance(t, tuple) else bool(t) for t in texts], bool)
+        present = self._present(texts)
         result = np.full((len(texts), len(self.spec.classes)), np.nan, np.float32)
         if present.any():
-            self.check_kind(is_pair=not isinstance(texts[0], str))
-            kept = (text for text, is_kept in zip(texts, present, strict=True) if is_kept)
+            kept = itertools.compress(texts, present)
             corpus = tokenize(kept, self.saved.pretrained.tokenizer, self.spec.wording)
             self.truncated += corpus.truncated
             with explaining_exhaustion():
-                result[present] = passes.predict(self._model, corpus, ComputeConfig(), track)
+                result[present] = passes.predict(self._model(), corpus, self._compute, track)
         return result
+
+    def explain(self, texts: Sequence[Text]) -> list[Explanation | None]:
+        """Explains the prediction for each text that is not blank."""
+        length = self.spec.wording.max_length  # No text has more words than tokens.
+        reach = (length, 0) if self.spec.wording.truncation == "head" else (length // 2,) * 2
+        return [
+            explain(text, self._serve, self.spec.classes, self._examples, reach) if kept else None
+            for text, kept in zip(texts, self._present(texts), strict=True)
+        ]
+
+    def warm_up(self) -> None:
+        """Compiles every shape that `outputs` and `explain` can use."""
+        example = example_text(self.spec)
+        serving.warm_up(self._model(), self._tokenize([example]), self._shapes)
+        self._serve([example])
 
     def labels(self, probabilities: np.ndarray, min_confidence: float) -> list[str | None]:
         """Returns each row's likeliest class, or None if it is blank or below `min_confidence`."""
@@ -71,12 +108,45 @@ class Predictor:
         abstained = abstention(truth, predicted, min_confidence) if min_confidence else {}
         return {**scores(truth, predicted), **abstained}
 
-    @functools.cached_property
+    def _serve(self, texts: Sequence[Text]) -> Outputs:
+        with explaining_exhaustion():
+            outputs = serving.serve(self._model(), self._tokenize(texts), self._shapes)
+        passes.check_finite(outputs.logits)
+        return outputs
+
+    def _tokenize(self, texts: Sequence[Text]) -> Corpus:
+        return tokenize_in_memory(texts, self.saved.pretrained.tokenizer, self.spec.wording)
+
     def _model(self) -> Model:
+        forks.check_usable()
+        return self._placed
+
+    @functools.cached_property
+    def _placed(self) -> Model:
         pretrained, mesh = self.saved.pretrained, make_mesh(jax.local_devices(), fsdp=1)
-        transformer = ComputeConfig().transformer(pretrained.architecture, mesh)
+        transformer = self._compute.transformer(pretrained.architecture, mesh)
         params = shard_state(mesh, pretrained.params)
         return Model(params, {}, transformer, self.spec.entailment, mesh)
+
+    @functools.cached_property
+    def _shapes(self) -> serving.Shapes:
+        devices, wording = jax.local_devices(), self.spec.wording
+        platform = devices[0].platform
+        return serving.shapes_for(platform, len(devices), wording.max_length, wording.views)
+
+    @functools.cached_property
+    def _examples(self) -> Examples | None:
+        if not self.saved.examples:
+            return None
+        texts, labels = zip(*self.saved.examples, strict=True)
+        return Examples(texts, labels, self.outputs(texts)[1])
+
+    def _present(self, texts: Sequence[Text]) -> np.ndarray:
+        """Masks the texts that are not blank, and checks that they are of the model's kind."""
+        present = np.array([all(t) if isinstance(t, tuple) else bool(t) for t in texts], bool)
+        if present.any():
+            self.check_kind(is_pair=not isinstance(texts[0], str))
+        return present
 
     def check_kind(self, is_pair: bool) -> None:
         """Refuses pairs for a model of single texts, and the reverse."""
@@ -100,10 +170,14 @@ def open_model(path: str | PathLike[str]) -> SavedModel:
     folder = open_folder(path)
     if not folder.is_dir():
         raise JaxstError(f"There is no folder {path}. Give the --out folder of a jaxst run.")
-    if (folder / "model" / SPEC_FILE).exists():
-        folder = folder / "model"
-    elif (folder / "run.json").exists():
+    is_run = (folder / "model" / SPEC_FILE).exists()
+    if not is_run and (folder / "run.json").exists():
         raise JaxstError(f"The run in {path} has no model yet. Repeat its command to finish it.")
+    model = _read_anywhere(folder / "model" if is_run else folder)
+    return model._replace(examples=read_examples(folder)) if is_run else model
+
+
+def _read_anywhere(folder: epath.Path) -> SavedModel:
     if not is_remote(folder):
         return read_model(Path(folder))
     with tempfile.TemporaryDirectory() as copy:

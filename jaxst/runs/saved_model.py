@@ -13,6 +13,7 @@ from jaxst.data.templates import Template
 from jaxst.data.tokenizing import Wording
 from jaxst.errors import JaxstError
 from jaxst.models import Pretrained, load_pretrained, save_pretrained
+from jaxst.runs.examples import EXAMPLES_FILE, Labeled, example_lines, read_examples
 from jaxst.runs.locks import is_remote
 from jaxst.training.model import Entailment
 
@@ -61,18 +62,21 @@ def read_spec(folder: Path) -> Spec | None:
 
 
 class SavedModel(NamedTuple):
-    """Everything in a model folder. `card` is the text of its README.md."""
+    """Everything in a model folder, whose README.md is `card`, and the run's labeled rows."""
 
     pretrained: Pretrained
     spec: Spec
     card: str
+    examples: tuple[Labeled, ...] = ()
 
-    def write(self, folder: Path) -> None:
+    def write(self, folder: Path, with_examples: bool = False) -> None:
         pretrained = dataclasses.replace(self.pretrained, prefix=self.spec.wording.prefix)
         save_pretrained(pretrained, folder, max_length=self.spec.wording.max_length)
         spec = pydantic.TypeAdapter(Spec).dump_python(self.spec, mode="json")
         (folder / SPEC_FILE).write_text(versioned.dumps(spec, FORMAT), encoding="utf-8")
         (folder / "README.md").write_text(self.card, encoding="utf-8")
+        if with_examples:
+            (folder / EXAMPLES_FILE).write_bytes("".join(example_lines(self.examples)).encode())
 
 
 def new_folder(path: str | PathLike[str]) -> Path:
@@ -91,4 +95,4 @@ def read_model(folder: Path) -> SavedModel:
         raise JaxstError(f"{folder} has no {SPEC_FILE}. Give the --out folder of a jaxst run.")
     card = folder / "README.md"
     text = card.read_text(encoding="utf-8", errors="replace") if card.exists() else ""
-    return SavedModel(load_pretrained(folder.absolute()), spec, text)
+    return SavedModel(load_pretrained(folder.absolute()), spec, text, read_examples(folder))

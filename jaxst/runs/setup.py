@@ -56,6 +56,11 @@ class Setup:
         corpora = {"labeled": labeled, "unlabeled": self.job.pool, "test": test}
         return {role: corpus for role, corpus in corpora.items() if corpus}
 
+    @property
+    def truncated(self) -> dict[str, float]:
+        """The share of each set's rows that was cut to the maximum length."""
+        return {role: corpus.truncated / len(corpus) for role, corpus in self.corpora.items()}
+
     def model(
         self, devices: Sequence[jax.Device], place: Callable[[Mesh, Any], Any] = shard_state
     ) -> Model:

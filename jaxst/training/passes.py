@@ -88,8 +88,6 @@ def run_pass(
     texts = np.arange(len(corpus)) if texts is None else texts
     layout = packing.pack(texts, corpus.lengths, shape)
     rows = compute.pass_rows(model.mesh, shape.length * corpus.views)
-    if len(corpus) == 1:  # Serving a single text should not cost a full batch.
-        rows = model.mesh.size
 
     def launch(start: int) -> tuple[np.ndarray, Measures]:
         part = layout[start : start + rows]
@@ -115,12 +113,16 @@ def predict(
 ) -> np.ndarray:
     """The class probabilities of every text, [texts, classes]."""
     predicted = run_pass(model, corpus, probabilities, compute, track=track)["probabilities"]
-    if not np.isfinite(predicted).all():
+    check_finite(predicted)
+    return predicted
+
+
+def check_finite(outputs: np.ndarray | jax.Array) -> None:
+    if not np.isfinite(outputs).all():
         raise JaxstError(
             "The model's outputs are not finite: its training diverged. "
             "Lower --learning-rate, and use a new --out."
         )
-    return predicted
 
 
 def _one_ahead(launched: Iterable[Any]) -> Iterator[Any]:

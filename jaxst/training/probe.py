@@ -1,5 +1,6 @@
 """A linear probe: a head fitted to frozen embeddings, from which fine-tuning starts."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,10 @@ def fit_head(
     # Weighting every row equals setting `C`, whose name differs between scikit-learn's versions.
     weights = inverse_penalty * (np.ones(len(labels)) if weights is None else weights)
     fit = LogisticRegression(tol=1e-5 if rough else 1e-7, max_iter=2000)
-    fit.fit(embeddings.astype(np.float64) / scale, labels, sample_weight=weights)
+    with warnings.catch_warnings():
+        # With one or two rows of each class, scikit-learn suspects a regression problem.
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        fit.fit(embeddings.astype(np.float64) / scale, labels, sample_weight=weights)
     kernel, bias = fit.coef_.T / scale, fit.intercept_
     if len(fit.classes_) == 2:
         kernel, bias = np.hstack([-kernel, kernel]) / 2, np.hstack([-bias, bias]) / 2

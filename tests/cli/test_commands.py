@@ -53,6 +53,19 @@ def test_predict_keeps_every_row_and_column(run, finished, tmp_path):
     assert (written[2]["text"], written[2]["label"]) == ("'=golf judo rugby", "sport")
 
 
+@pytest.mark.parametrize("name", ["out.csv", "out.jsonl", "out.parquet"])
+def test_predict_explains_each_row(run, finished, task, tmp_path, name):
+    known = task["rows"]["labeled"][0][0]
+    table = [("w3 rain w7", "a"), ("", "b"), (known, "c")]
+    file = toy.write_csv(tmp_path / "new.csv", table, ["text", "nearest_text"])
+    assert run("predict", finished[0], file, "--explain", "--out", tmp_path / name)[0] == 0
+    readers = {"csv": pd.read_csv, "parquet": pd.read_parquet}
+    rows = readers.get(name[4:], functools.partial(pd.read_json, lines=True))(tmp_path / name)
+    assert rows.deciding_words[0].startswith("rain")
+    assert pd.isna(rows.deciding_words[1])
+    assert (rows.nearest_text[2], list(rows.given_nearest_text)) == (known, ["a", "b", "c"])
+
+
 def test_predict_reads_the_columns_named_in_training(run, task, tmp_path):
     table = [("w1", text, "fruit", label) for text, label in task["rows"]["labeled"]]
     file = toy.write_csv(tmp_path / "rows.csv", table, ["text", "words", "label", "kind"])

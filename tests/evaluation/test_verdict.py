@@ -17,9 +17,11 @@ def scored(kind, rows, won, lost):
     [
         (scored("test", 1000, 60, 20), "helped", "labels only 94.0%, self-trained 98.0%"),
         (scored("test", 1000, 20, 60), "hurt", "-4.0 points"),
-        (scored("test", 1000, 30, 25), "unclear", "too few test rows"),
+        (scored("test", 739, 50, 45), "unclear", "no clear difference"),
+        (scored("held_out", 5000, 140, 170), "unclear", "no clear difference"),
+        (scored("test", 100, 10, 8), "unclear", "too few test rows"),
         (scored("test", 5000, 5, 4), "unchanged", "less than a point"),
-        (scored("held_out", 120, 6, 2), "unclear", "too few labels"),
+        (scored("held_out", 120, 9, 4), "unclear", "too few labels"),
         (scored("held_out", 12, 11, 0), "unclear", "too few labels"),
         (None, "unknown", "--test"),
     ],

@@ -7,7 +7,7 @@ import io
 import json
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -22,6 +22,7 @@ from jaxst.data.tables.reading import Chunk
 from jaxst.errors import JaxstError
 
 Probabilities = list[list[float] | None]
+Columns = Mapping[str, Sequence[Any]]
 
 
 class PredictionWriter:
@@ -30,8 +31,17 @@ class PredictionWriter:
     def __init__(self, file: IO[Any], classes: Sequence[str], path: Path | None) -> None:
         self.file, self.classes, self.path = file, [str(name) for name in classes], path
 
-    def write(self, chunk: Chunk, labels: Sequence[str | None], probabilities: np.ndarray) -> None:
-        """Appends `chunk` with its predictions. A row of NaN, for a blank text, is left empty."""
+    def write(
+        self,
+        chunk: Chunk,
+        labels: Sequence[str | None],
+        probabilities: np.ndarray,
+        extra: Columns | None = None,
+    ) -> None:
+        """Appends `chunk` with its predictions. A row of NaN, for a blank text, is left empty.
+
+        The `extra` columns go between the label and the probabilities.
+        """
         probabilities = np.asarray(probabilities)
         expected = (len(chunk.texts), len(self.classes))
         if len(labels) != len(chunk.texts) or probabilities.shape != expected:
@@ -42,12 +52,12 @@ class PredictionWriter:
         missing = np.isnan(probabilities).any(axis=1)
         rows = [None if gap else row for gap, row in zip(missing, shortest, strict=True)]
         with _explained_failures(self.path):
-            self._write(chunk, plain(list(labels)), rows)
+            self._write(chunk, {"label": plain(list(labels)), **(extra or {})}, rows)
 
     def close(self) -> None:
         self.file.flush()
 
-    def _write(self, chunk: Chunk, labels: list[str | None], probabilities: Probabilities) -> None:
+    def _write(self, chunk: Chunk, added: Columns, probabilities: Probabilities) -> None:
         raise NotImplementedError
 
     def _by_class(self, row: list[float] | None) -> dict[str, float] | None:
@@ -55,10 +65,10 @@ class PredictionWriter:
 
 
 class _JsonLines(PredictionWriter):
-    def _write(self, chunk: Chunk, labels: list[str | None], probabilities: Probabilities) -> None:
-        names = _header(chunk, ["label", "probabilities"])
+    def _write(self, chunk: Chunk, added: Columns, probabilities: Probabilities) -> None:
+        names = _header(chunk, [*added, "probabilities"])
         escape = (getattr(self.file, "encoding", None) or "utf-8").lower() != "utf-8"
-        columns = [*chunk.columns.values(), labels, map(self._by_class, probabilities)]
+        columns = [*chunk.columns.values(), *added.values(), map(self._by_class, probabilities)]
         for row in zip(*columns, strict=True):
             line = json.dumps(dict(zip(names, map(plain, row), strict=True)), ensure_ascii=escape)
             self.file.write(line + "\n")
@@ -71,28 +81,30 @@ class _Delimited(PredictionWriter):
         self.rows = csv.writer(self.file, delimiter=delimiter)
         self.has_header = False
 
-    def _write(self, chunk: Chunk, labels: list[str | None], probabilities: Probabilities) -> None:
+    def _write(self, chunk: Chunk, added: Columns, probabilities: Probabilities) -> None:
         if not self.has_header:
-            names = _header(chunk, ["label", *(f"probability_{name}" for name in self.classes)])
+            names = _header(chunk, [*added, *(f"probability_{name}" for name in self.classes)])
             self.rows.writerow(map(_spreadsheet_cell, names))
             self.has_header = True
-        for *cells, row in zip(*chunk.columns.values(), labels, probabilities, strict=True):
+        for *cells, row in zip(
+            *chunk.columns.values(), *added.values(), probabilities, strict=True
+        ):
             self.rows.writerow([*map(_spreadsheet_cell, cells), *(row or [""] * len(self.classes))])
 
 
 class _Parquet(PredictionWriter):
     groups: "pa.parquet.ParquetWriter | None" = None
 
-    def _write(self, chunk: Chunk, labels: list[str | None], probabilities: Probabilities) -> None:
+    def _write(self, chunk: Chunk, added: Columns, probabilities: Probabilities) -> None:
         import pyarrow.parquet as pq
 
         by_class = pa.struct([(name, pa.float64()) for name in self.classes])
         arrays = [
             *map(_arrow_array, chunk.columns.values(), chunk.schema.types),
-            pa.array(labels, pa.string()),
+            *(_arrow_array(list(cells), pa.string()) for cells in added.values()),
             pa.array(map(self._by_class, probabilities), by_class),
         ]
-        table = pa.table(arrays, names=_header(chunk, ["label", "probabilities"]))
+        table = pa.table(arrays, names=_header(chunk, [*added, "probabilities"]))
         self.groups = self.groups or pq.ParquetWriter(self.file, table.schema)
         self.groups.write_table(table)
 

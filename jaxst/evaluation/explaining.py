@@ -1,0 +1,106 @@
+"""Explains a prediction by occlusion, and by the most similar labeled examples.
+
+A word's weight is how far the log-odds of the predicted class fall when the word is deleted. That
+costs a forward pass for each distinct word, but needs no gradient and suits every kind of head.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypedDict
+
+import numpy as np
+import regex
+from scipy.special import logsumexp, softmax
+
+from jaxst.data.templates import Text
+from jaxst.training.model import Outputs
+
+# Chinese and Japanese put no spaces between words, so each of their characters counts as one.
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}"
+WORD = regex.compile(
+    rf"[{_UNSPACED}\p{{Extended_Pictographic}}]|(?:[\w--{_UNSPACED}]|(?<=\w)['\u2019](?=\w))+",
+    regex.VERSION1,
+)
+_WORDS_SHOWN, _EXAMPLES_SHOWN = 10, 3
+
+
+class Word(TypedDict):
+    word: str
+    weight: float
+
+
+class Example(TypedDict):
+    text: Text
+    label: str
+    similarity: float
+
+
+class Explanation(TypedDict):
+    """The predicted class, the words that raised its probability most, and similar examples."""
+
+    label: str
+    confidence: float
+    words: list[Word]
+    examples: list[Example]
+
+
+class Examples(NamedTuple):
+    """Labeled rows, with their `embeddings` [rows, width]."""
+
+    texts: Sequence[Text]
+    labels: Sequence[str]
+    embeddings: np.ndarray
+
+
+def explain(
+    text: Text,
+    run: Callable[[Sequence[Text]], Outputs],
+    classes: Sequence[str],
+    examples: Examples | None,
+    reach: tuple[int, int],
+) -> Explanation:
+    """Explains one prediction.
+
+    Args:
+      run: applies the model to texts.
+      reach: how many words at the start and at the end of a text the model can read at most.
+    """
+    parts = (text,) if isinstance(text, str) else text
+    words: dict[str, str] = {}
+    for found in map(WORD.findall, parts):
+        for word in found[: reach[0]] + found[::-1][: reach[1]]:
+            words.setdefault(word.casefold(), word)
+    logits, embeddings = map(np.asarray, run([text, *(without(text, key) for key in words)]))
+    label = int(logits[0].argmax())
+    # Log-odds still move where the probability is too close to 1 to show a change.
+    odds = logits[:, label] - logsumexp(np.delete(logits, label, axis=1), axis=1)
+    ranked = sorted(zip(words.values(), (odds[0] - odds[1:]).tolist(), strict=True), key=_weight)
+    return Explanation(
+        label=classes[label],
+        confidence=float(softmax(logits[0])[label]),
+        words=[Word(word=word, weight=w) for word, w in ranked[:_WORDS_SHOWN] if w > 0],
+        examples=_nearest(embeddings[0], examples) if examples else [],
+    )
+
+
+def without(text: Text, word: str) -> Text:
+    """Deletes every occurrence of a case-folded `word`. A repeat would hide a single deletion."""
+
+    def cut(part: str) -> str:
+        kept = WORD.sub(lambda match: "" if match[0].casefold() == word else match[0], part)
+        # A leftover space is a token of its own to RoBERTa, and would count as the word's effect.
+        return regex.sub(" {2,}", " ", kept).strip()
+
+    return cut(text) if isinstance(text, str) else (cut(text[0]), cut(text[1]))
+
+
+def _weight(entry: tuple[str, float]) -> float:
+    return -entry[1]
+
+
+def _nearest(embedding: np.ndarray, examples: Examples) -> list[Example]:
+    norms = np.linalg.norm(examples.embeddings, axis=1) * np.linalg.norm(embedding)
+    cosines = examples.embeddings @ embedding / np.maximum(norms, 1e-12)
+    return [
+        Example(text=examples.texts[i], label=examples.labels[i], similarity=float(cosines[i]))
+        for i in np.argsort(-cosines, kind="stable")[:_EXAMPLES_SHOWN]
+    ]

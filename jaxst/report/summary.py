@@ -1,0 +1,80 @@
+"""The sentences that open the report and end a run in the terminal: can the model be used?"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from jaxst.evaluation.quality import Threshold
+from jaxst.evaluation.results import Results
+
+# Each of these makes its own remedy the next step.
+_MOST_TRUNCATED = 0.3
+_MOST_SUSPECTS, _FEWEST_SUSPECTS = 0.1, 3
+_MOST_OF_ONE_CONFUSION, _FEWEST_CONFUSED = 0.5, 10
+
+
+class Summary(NamedTuple):
+    headline: str
+    accuracy: str
+    thresholds: list[str]
+    next_step: str
+
+    def lines(self) -> list[str]:
+        return [f"{self.headline} {self.accuracy}", *self.thresholds, f"Next: {self.next_step}"]
+
+
+def summarize(results: Results, classes: Sequence[str], truncated: float) -> Summary:
+    """`truncated` is the largest share of a set of rows that was cut to the maximum length."""
+    headline = "The model's accuracy is unknown."
+    detail = "This run had no test rows and no held-out labels to measure it on."
+    if (accuracy := results.accuracy) and (scored := results.scored):
+        estimate = "" if scored.kind == "test" else "an estimated "
+        headline = f"The model is right on {estimate}{accuracy.value:.1%} of texts."
+        detail = (
+            f"The 95% interval is {accuracy.low:.1%} to {accuracy.high:.1%}, from "
+            f"{scored.description}. Always answering {classes[accuracy.commonest]!r} gives "
+            f"{accuracy.commonest_accuracy:.1%}."
+        )
+    on_test = results.scored is not None and results.scored.kind == "test"
+    trusted = [_trust(threshold, on_test) for threshold in results.thresholds]
+    return Summary(headline, detail, trusted, _next_step(results, classes, truncated))
+
+
+def _trust(threshold: Threshold, on_test: bool) -> str:
+    accuracy, confidence, share = threshold
+    if confidence is None:
+        return f"No confidence threshold makes it {accuracy:.0%} right."
+    verb = "is" if on_test else "should be"
+    if share == 1:
+        return f"It {verb} at least {accuracy:.0%} right without a confidence threshold."
+    return (
+        f"With --min-confidence {confidence:.2f} it {verb} {accuracy:.0%} right, and answers "
+        f"{share:.0%} of the texts."
+    )
+
+
+def _next_step(results: Results, classes: Sequence[str], truncated: float) -> str:
+    """Picks the first remedy that the evidence calls for, in the order of their usual gain."""
+    scored, accuracy = results.scored, results.accuracy
+    label_more = "the rows of label_next.csv" if results.audit else "more rows"
+    if scored is None or accuracy is None:
+        return "Label about 200 random rows, and score the model on them with jaxst evaluate."
+    suspects = len(results.suspects or ())
+    if suspects >= max(
+        _FEWEST_SUSPECTS, _MOST_SUSPECTS * sum(results.class_counts.get("your labels", ()))
+    ):
+        return f"Check the {suspects} labels in suspect_labels.csv, which look wrong."
+    if truncated > _MOST_TRUNCATED:
+        return f"Raise --max-length, because {truncated:.0%} of the texts were cut short."
+    if accuracy.low <= accuracy.commonest_accuracy:
+        return f"Label {label_more}. The model does not yet clearly beat the commonest class."
+    if results.confusions and len(classes) > 2:
+        pair = {results.confusions[0].truth, results.confusions[0].predicted}
+        rows = sum(c.rows for c in results.confusions if {c.truth, c.predicted} == pair)
+        share = rows / int((~scored.hits).sum())
+        if rows >= _FEWEST_CONFUSED and share >= _MOST_OF_ONE_CONFUSION:
+            first, second = (classes[c] for c in sorted(pair))
+            return (
+                f"Label more rows of {first!r} and {second!r}, or merge the two. "
+                f"Confusing them causes {share:.0%} of the mistakes."
+            )
+    return f"Label {label_more}, and train again."
