@@ -6,7 +6,8 @@ from pathlib import Path
 import jaxst
 
 LAYERS = [
-    *("__main__", "cli", "experiments", "estimator", "api", "classifier", "export", "runs"),
+    *("__main__", "cli", "checks", "experiments", "estimator", "api", "classifier"),
+    *("export", "runs"),
     *("config", "report", "evaluation", "engine", "methods", "training", "models", "data"),
     *("kernels", "common", "errors"),
 ]

@@ -8,19 +8,18 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
-from pathlib import Path
 
 import jaxst
-from jaxst.cli import demo, evaluate, experiment, export, inspect, plan, predict, train
+from jaxst.cli import check, demo, evaluate, experiment, export, inspect, plan, predict, train
+from jaxst.cli.compilation_cache import default_cache
 from jaxst.cli.parsing import Parser
 from jaxst.errors import JaxstError, explaining_exhaustion, suggest
 
-COMMANDS = (demo, train, plan, predict, evaluate, export, inspect, experiment)
+COMMANDS = (demo, train, plan, predict, evaluate, export, inspect, experiment, check)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "jaxst" / "xla"
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", default_cache())
     os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
     warnings.formatwarning = lambda message, *where: f"Warning: {message}\n"
     try:

@@ -3,6 +3,7 @@
 import argparse
 
 import jaxst
+from jaxst.cli.compilation_cache import avoid_default_cache
 from jaxst.cli.parsing import Parser, show
 from jaxst.errors import JaxstError
 
@@ -39,8 +40,11 @@ def run(args: argparse.Namespace) -> None:
 
     allocator.tune_process()
     settings = config.combined(args.config, args.settings)
-    if not (out := config.parse(settings).out):
+    asked = config.parse(settings)
+    if not (out := asked.out):
         raise JaxstError("Say where the run should go, with --out DIR.")
+    if asked.compute.distributed:
+        avoid_default_cache()
     metrics = jaxst.train(settings).metrics
     if hosts.is_leader():
         shown = ("summary", "warnings", "method", "classes", "start", "test", "stopped", "seconds")

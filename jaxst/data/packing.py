@@ -6,8 +6,6 @@ not depend on the devices.
 
 import bisect
 import collections
-import itertools
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -114,12 +112,11 @@ def rows_for(batch_size: int, lengths: np.ndarray, shape: RowShape) -> int:
     return int(np.clip(round(batch_size * rows / len(lengths)), 1, rows))
 
 
-def epochs(
+def epoch(
     texts: np.ndarray, lengths: np.ndarray, shape: RowShape, rows: int, seed: tuple[int, ...]
-) -> Iterator[list[np.ndarray]]:
-    """Endless shuffled epochs, each a list of layouts of at most `rows` rows."""
-    for epoch in itertools.count():
-        rng = np.random.default_rng([*seed, epoch])
-        layout = rng.permutation(pack(rng.permutation(texts), lengths, shape))
-        # Split evenly, because Adam would take a full-size step even on a last batch of one row.
-        yield np.array_split(layout, -(-len(layout) // rows))
+) -> list[np.ndarray]:
+    """Shuffles and packs `texts` into one layout for each step, of at most `rows` rows."""
+    rng = np.random.default_rng(seed)
+    layout = rng.permutation(pack(rng.permutation(texts), lengths, shape))
+    # Split evenly, because Adam would take a full-size step even on a last batch of one row.
+    return np.array_split(layout, -(-len(layout) // rows))

@@ -128,6 +128,7 @@ class Job:
             chosen=chosen.astype(bool),
             labels=labels.astype(np.int32),
             weights=weights.astype(np.float32),
+            stats={name: to_host(value) for name, value in plan.stats.items()},
             scores=scores,
         )
 

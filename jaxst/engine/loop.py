@@ -9,7 +9,7 @@ from jaxst.engine.trainer import Observer, Trainer
 from jaxst.engine.warm_start import Assess, Start, blank_arrays, warm_start
 from jaxst.methods import Findings
 from jaxst.methods.protocols import Finisher, Reviewer, implements
-from jaxst.training import hosts
+from jaxst.training import agreement, hosts
 from jaxst.training.checkpoints import Checkpoints
 from jaxst.training.mesh import to_host
 from jaxst.training.model import Model
@@ -47,6 +47,7 @@ def self_train(
         while trainer.progress.steps is not None or _plan_round(trainer, start):
             trainer.train(method, f"round {trainer.progress.round}: training")
             trainer.finish_round()
+        trainer.wait_for_checkpoint()
 
     model, state, progress = trainer.model, trainer.state.method, trainer.progress
     findings = method.findings(to_host(state)) if implements(method, Reviewer) else Findings()
@@ -70,9 +71,9 @@ def _plan_round(trainer: Trainer, start: Start) -> bool:
     trainer.set_method_state(state)
     if params is not None:
         trainer.restart(params)
+    plan = agreement.from_leader(plan and job.checked(plan), "the plan")
     if plan is None:
         return False
-    plan = job.checked(plan)
     trainer.observer.planned(round, plan, evidence.measures)
     trainer.ledger = trainer.ledger.updated(plan, round)
     progress.stats = plan_stats(plan, job.classes)

@@ -1,10 +1,12 @@
 """The effects around the pure training step: carried state, checkpoints, signals and the log."""
 
+import collections
+import contextlib
 import dataclasses
 import math
 import time
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, NoReturn, Protocol
 
 import jax
 import numpy as np
@@ -16,15 +18,16 @@ from jaxst.errors import JaxstError
 from jaxst.methods import Method, Plan
 from jaxst.methods.protocols import Adviser, implements
 from jaxst.methods.records import State
-from jaxst.training import allocator, hosts
+from jaxst.training import agreement, allocator, hosts
 from jaxst.training.checkpoints import Checkpoints
-from jaxst.training.mesh import shard_state, to_host
+from jaxst.training.mesh import shard_state, start_fetching, to_host
 from jaxst.training.model import Model, Params
 from jaxst.training.passes import Measures
-from jaxst.training.step import Step, new_state, train_step
+from jaxst.training.step import Metrics, Step, new_state, train_step
 
-# Asking the other hosts for signals stalls the devices, so it is not done at every step.
-_STEPS_BETWEEN_POLLS = 8
+# How many steps an asynchronous host launches before it reads the first one's metrics. Several
+# hosts also ask each other for signals at this interval.
+_STEPS_AHEAD = 8
 
 
 class Observer(Protocol):
@@ -78,6 +81,8 @@ class Trainer:
 
     It starts from the newest checkpoint if there is one, or else from `model`, whose parameters
     it donates. `received` returns the number of a pending signal, or 0.
+
+    With several hosts, the methods that set parameters or state take the leader's values.
     """
 
     def __init__(
@@ -92,6 +97,7 @@ class Trainer:
         self.job, self.observer, self.mesh = job, observer, model.mesh
         self._checkpoints, self._received = checkpoints, received
         self._base, self._saved_at = model.replace(params={}), time.monotonic()
+        self._unread: collections.deque[Metrics] = collections.deque()
         self.state = new_state(model, job.optimizer, job.key("dropout"))
         self.set_method_state(job.first_state(self.model.params))
         self.start_arrays, self.ledger = start_arrays, Ledger.blank(job.task.pool)
@@ -107,11 +113,15 @@ class Trainer:
         return self._base.replace(params=self.state.params)
 
     def set_method_state(self, state: State) -> None:
-        self.state = self.state.replace(method=shard_state(self.mesh, state))
+        self.state = self.state.replace(method=self._agreed(state, "the method's state"))
+
+    def set_head(self, head: Params) -> None:
+        params = {**self.state.params, "head": self._agreed(head, "the head")}
+        self.state = self.state.replace(params=params)
 
     def restart(self, params: Params) -> None:
         """Continues from `params`, with a fresh optimiser state."""
-        model = self._base.replace(params=shard_state(self.mesh, params))
+        model = self._base.replace(params=self._agreed(params, "the parameters"))
         fresh = new_state(model, self.job.optimizer, self.job.key("dropout"))
         self.state = self.state.replace(params=fresh.params, opt_state=fresh.opt_state)
 
@@ -121,19 +131,22 @@ class Trainer:
         if not (steps := progress.steps):
             return
         feed = job.feed(progress.round, self.ledger.plan, self.mesh, progress.fold)
-        batches = feed.batches(progress.position, steps)
-        upcoming = next(batches, None)
-        with allocator.keeping_freed_memory():
+        ahead = _STEPS_AHEAD if job.compute.runs_ahead(self.mesh) else 0
+        earlier_steps, poll = progress.total_steps - progress.position, hosts.Poll()
+        fed = contextlib.closing(feed.batches(progress.position, steps))
+        with fed as batches, allocator.keeping_freed_memory():
             for position in self.observer.track(range(progress.position, steps), label):
-                step = Step(progress.total_steps, progress.round, position / steps)
+                step = Step(earlier_steps + position, progress.round, position / steps)
                 rates = job.rates(progress.round, position, steps)
                 self.state, metrics = train_step(
-                    self.state, self._base, upcoming, step, rates, objective
+                    self.state, self._base, next(batches), step, rates, objective
                 )
-                upcoming = next(batches, None)  # The host builds it while the devices work.
-                self._count_step({name: float(v) for name, v in jax.device_get(metrics).items()})
-                if progress.position < steps and _may_poll(progress.position):
+                self._unread.append(start_fetching(metrics))
+                self._read_metrics(leave=ahead)
+                may_poll = position + 1 < steps and _may_poll(position + 1)
+                if may_poll and poll.any(bool(self._received()) or self._is_overdue()):
                     self.checkpoint_if_due(has_progress=True, is_milestone=False)
+        self._read_metrics()
 
     def finish_round(self, has_progress: bool = False) -> None:
         """Logs the round and moves on to the next. `has_progress` saves it even without steps."""
@@ -162,26 +175,46 @@ class Trainer:
 
         A milestone is the end of a fold or a round.
         """
-        config = self.job.checkpoint
-        overdue = time.monotonic() - self._saved_at >= config.every_seconds
-        signal_number, due = hosts.highest(self._received(), overdue)
-        if has_progress and (signal_number or due or (is_milestone and config.every_round)):
+        signal_number, due = hosts.highest(self._received(), self._is_overdue())
+        due = due or (is_milestone and self.job.checkpoint.every_round)
+        if has_progress and (signal_number or due):
             self._save()
             signal_number = hosts.highest(self._received())[0]
         if signal_number:
-            raise hosts.Interrupted(signal_number)
+            self._stop(signal_number)
 
     def interruptible(self, items: range, label: str) -> Iterator[int]:
         """Tracks the batches of a scoring pass, and stops on a signal.
 
         Scoring does not update parameters, so the last round's checkpoint is enough if it exists.
         """
+        poll = hosts.Poll()
         for count, item in enumerate(self.observer.track(items, label)):
-            if _may_poll(count) and (signal_number := hosts.highest(self._received())[0]):
+            if _may_poll(count) and poll.any(bool(self._received())):
                 if self.progress.total_steps and not self.job.checkpoint.every_round:
                     self._save()
-                raise hosts.Interrupted(signal_number)
+                self._stop(hosts.highest(self._received())[0])
             yield item
+
+    def wait_for_checkpoint(self) -> None:
+        if self._checkpoints:
+            self._checkpoints.wait()
+
+    def _agreed(self, tree: Any, name: str) -> Any:
+        return shard_state(self.mesh, agreement.from_leader(tree, name))
+
+    def _is_overdue(self) -> bool:
+        return time.monotonic() - self._saved_at >= self.job.checkpoint.every_seconds
+
+    def _stop(self, signal_number: int) -> NoReturn:
+        self.wait_for_checkpoint()
+        raise hosts.Interrupted(signal_number)
+
+    def _read_metrics(self, leave: int = 0) -> None:
+        """Waits for all but the last `leave` steps, and counts them in `progress`."""
+        while len(self._unread) > leave:
+            metrics = to_host(self._unread.popleft())
+            self._count_step({name: float(value) for name, value in metrics.items()})
 
     def _count_step(self, metrics: dict[str, float]) -> None:
         progress = self.progress
@@ -203,6 +236,7 @@ class Trainer:
         return {"state": self.state, "soup": average, **shard_state(self.mesh, on_host)}
 
     def _save(self) -> None:
+        self._read_metrics()
         if self._checkpoints:
             self.observer.flush()
             self._checkpoints.save(self._arrays(), dataclasses.asdict(self.progress))
@@ -210,4 +244,4 @@ class Trainer:
 
 
 def _may_poll(count: int) -> bool:
-    return jax.process_count() == 1 or count % _STEPS_BETWEEN_POLLS == 0
+    return jax.process_count() == 1 or count % _STEPS_AHEAD == 0

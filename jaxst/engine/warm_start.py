@@ -96,8 +96,7 @@ def _set_first_head(trainer: Trainer, anchors: Callable[[], Anchors]) -> None:
         head = fit_head(embeddings[rows], labels[rows], job.finetune.probe_c)
     else:
         return
-    params = {**trainer.state.params, "head": shard_state(trainer.mesh, head)}
-    trainer.state = trainer.state.replace(params=params)
+    trainer.set_head(head)
 
 
 def _finish_fold(trainer: Trainer, average: FoldAverage) -> None:

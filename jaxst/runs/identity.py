@@ -12,12 +12,16 @@ import jax
 import numpy as np
 
 import jaxst
+from jaxst import config as configs
 from jaxst.errors import JaxstError
 from jaxst.methods import METHODS, Method
 from jaxst.models import Pretrained
+from jaxst.runs.inputs import Inputs
 from jaxst.runs.settings import Flat, Stored, first_difference
 
 _PACKAGES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "transformers", "tokenizers")
+# Paths may differ between hosts, and only the first host logs.
+_OWN_TO_A_HOST = {"unlabeled", "labeled", "test", "out", "model", "revision", "log"}
 _ADVICE = "It was left as it is. Use another --out, or repeat the first command."
 
 
@@ -42,9 +46,7 @@ class RunRecord(NamedTuple):
         return Stored(self.given, self.resolved)
 
     def as_json(self) -> dict[str, Any]:
-        versions = {"jaxst": jaxst.__version__, "python": platform.python_version()}
-        versions |= {name: importlib.metadata.version(name) for name in _PACKAGES}
-        return {"versions": versions, **self._asdict()}
+        return {"versions": versions(), **self._asdict()}
 
     def check_rows(self, digests: Mapping[str, str], folder: str) -> None:
         for role in sorted({*digests, *self.data}):
@@ -63,6 +65,27 @@ class RunRecord(NamedTuple):
                 f"{model['name']} is not the model that the run in {folder} began from, or has "
                 f"changed since. Use {self.model['name']} as it was, or another --out."
             )
+
+
+def versions() -> dict[str, str]:
+    own = {"jaxst": jaxst.__version__, "python": platform.python_version()}
+    return own | {name: importlib.metadata.version(name) for name in _PACKAGES}
+
+
+def shared_facts(config: configs.Config, inputs: Inputs, pretrained: Pretrained) -> dict[str, Any]:
+    """What must be equal on every host of a run, by the name that an error gives it."""
+    settings = configs.flattened(configs.as_dict(config))
+    return {
+        **{f"the version of {name}": v for name, v in versions().items() if name != "python"},
+        **{f"the {role} rows": f"digest {d[:12]}" for role, d in inputs.digests.items()},
+        "the model's weights": f"digest {describe_model(pretrained)['sha256'][:12]}",
+        "the order of the classes": list(config.classes or ()),
+        **{
+            f"the setting {key}": value
+            for key, value in settings.items()
+            if not {key, key.partition(".")[0]} & _OWN_TO_A_HOST
+        },
+    }
 
 
 def describe_model(pretrained: Pretrained) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from jaxst.errors import JaxstError
 from jaxst.evaluation.results import Results, assess_start, evaluate
 from jaxst.evaluation.verdict import Baseline
 from jaxst.methods import Plan
-from jaxst.models import load_pretrained
+from jaxst.models import Pretrained, load_pretrained
 from jaxst.report import files, rounds
 from jaxst.report.summary import Summary, summarize
 from jaxst.runs import identity
@@ -33,8 +33,9 @@ from jaxst.runs.saved_model import SavedModel
 from jaxst.runs.settings import Request, deciding, is_local
 from jaxst.runs.setup import Setup, prepare, setup_notes
 from jaxst.runs.task import CheckedTask, check_task
-from jaxst.training import hosts
+from jaxst.training import agreement, hosts
 from jaxst.training.checkpoints import Checkpoints
+from jaxst.training.compute import product_precision
 from jaxst.training.mesh import to_host
 from jaxst.training.model import Model
 from jaxst.training.passes import Measures
@@ -83,32 +84,29 @@ def run(
     request: Request, asked: configs.Config, sources: Mapping[str, Any], callback: Callback | None
 ) -> Finished:
     """Trains, resumes or reopens the run. `asked` is `request` under today's defaults."""
-    folder = RunFolder(asked.out) if asked.out else None
-    stored = folder.record() if folder else None
-    monitor = Monitor(verbose=False)
-    if hosts.is_leader():
-        path = folder.path if folder else None
-        monitor = Monitor(asked.log.progress, path, asked.log.tensorboard, callback)
-    task = _read_task(request, sources, folder, stored, monitor.warn)
-
-    name, pretrained = str(task.config.model), None
-    if folder and stored:
-        if stored.method_file not in (None, identity.method_file_digest(task.method)):
-            edited = (
-                f"The file of the method {task.config.method} has changed since the run in "
-                f"{folder.name} began. If the method now works differently, use a new --out."
-            )
-            warnings.warn(edited, stacklevel=3)  # Unlike a note, it shows without `log.progress`.
-            monitor.warnings.append(edited)
-        if is_local(name):
-            pretrained = load_pretrained(name)
-            stored.check_model(identity.describe_model(pretrained), folder.name)
-        if metrics := folder.metrics():
-            monitor.say(f"{folder.name} already holds this run, finished.")
-            return Finished(metrics, None)
-    revision = stored.model["revision"] if stored else task.config.revision
-    pretrained = pretrained or load_pretrained(name, revision)
-    setup = prepare(task, pretrained)
+    with hosts.stopping_together():
+        folder = RunFolder(asked.out) if asked.out else None
+        stored = folder.record() if folder else None
+        monitor = Monitor(verbose=False)
+        if hosts.is_leader():
+            path = folder.path if folder else None
+            monitor = Monitor(asked.log.progress, path, asked.log.tensorboard, callback)
+        task = _read_task(request, sources, folder, stored, monitor.warn)
+        pretrained = metrics = None
+        if folder and stored:
+            pretrained, metrics = _reopen(folder, stored, task, monitor)
+        if not metrics:
+            revision = stored.model["revision"] if stored else task.config.revision
+            pretrained = pretrained or load_pretrained(str(task.config.model), revision)
+            setup = prepare(task, pretrained)
+    found = {"is given": folder, "holds a run": stored, "holds a finished run": metrics}
+    agreement.require_equal({f"whether --out {what}": bool(v) for what, v in found.items()})
+    if metrics:
+        monitor.say(f"{asked.out} already holds this run, finished.")
+        return Finished(metrics, None)
+    assert pretrained
+    if jax.process_count() > 1:
+        agreement.require_equal(identity.shared_facts(setup.config, task.inputs, pretrained))
     model = setup.model(jax.devices())
     _announce(task, setup, model, monitor)
     if folder is None:
@@ -120,10 +118,33 @@ def run(
         resolved=deciding(_with_template(setup), task.method),
         method_file=identity.method_file_digest(task.method),
     )
-    with _claimed(folder, record, stored, setup.config) as checkpoints:
+    background = setup.config.compute.runs_ahead(model.mesh)
+    with _claimed(folder, record, stored, setup.config, background) as checkpoints:
         if setup.config.report.rounds:
             monitor.on_plan = functools.partial(_write_round, folder, task, setup)
         return _train(task, setup, model, monitor, folder, checkpoints)
+
+
+def _reopen(
+    folder: RunFolder, stored: RunRecord, task: CheckedTask, monitor: Monitor
+) -> tuple[Pretrained | None, dict[str, Any] | None]:
+    """Checks a stored run's method file and model.
+
+    Returns:
+      The starting model if checking it meant loading it, and the metrics if the run has finished.
+    """
+    if stored.method_file not in (None, identity.method_file_digest(task.method)):
+        edited = (
+            f"The file of the method {task.config.method} has changed since the run in "
+            f"{folder.name} began. If the method now works differently, use a new --out."
+        )
+        warnings.warn(edited, stacklevel=4)  # Unlike a note, it shows without `log.progress`.
+        monitor.warnings.append(edited)
+    name, pretrained = str(task.config.model), None
+    if is_local(name):
+        pretrained = load_pretrained(name)
+        stored.check_model(identity.describe_model(pretrained), folder.name)
+    return pretrained, folder.metrics()
 
 
 def _with_template(setup: Setup) -> configs.Config:
@@ -149,7 +170,11 @@ def _announce(task: CheckedTask, setup: Setup, model: Model, monitor: Monitor) -
 
 @contextlib.contextmanager
 def _claimed(
-    folder: RunFolder, record: RunRecord, checked: RunRecord | None, config: configs.Config
+    folder: RunFolder,
+    record: RunRecord,
+    checked: RunRecord | None,
+    config: configs.Config,
+    background: bool,
 ) -> Iterator[Checkpoints]:
     """Locks the folder on the first host, and opens its checkpoints on every host."""
 
@@ -166,7 +191,8 @@ def _claimed(
     with contextlib.ExitStack() as stack:
         claim = folder.claimed(record, configs.as_dict(config), check_again)
         hosts.on_leader(lambda: stack.enter_context(claim))
-        checkpoints = Checkpoints(folder.path / "checkpoints", config.checkpoint)
+        agreement.require_shared(folder.path / "run.json")
+        checkpoints = Checkpoints(folder.path / "checkpoints", config.checkpoint, background)
         stack.callback(checkpoints.close)
         yield checkpoints
 
@@ -179,7 +205,7 @@ def _train(
     folder: RunFolder | None = None,
     checkpoints: Checkpoints | None = None,
 ) -> Finished:
-    with contextlib.closing(monitor):
+    with contextlib.closing(monitor), product_precision(model.mesh):
         began = time.monotonic()
         assess = functools.partial(assess_start, setup.job, setup.test, monitor.track)
         outcome = self_train(setup.job, model, monitor, checkpoints, assess)

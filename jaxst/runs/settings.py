@@ -23,6 +23,7 @@ Flat: TypeAlias = dict[str, Any]
 _FREE = {
     *("unlabeled", "labeled", "test", "out", "checkpoint", "log", "report"),
     *(f"compute.{key}" for key in ("fsdp", "remat", "pass_tokens", "distributed")),
+    *("compute.attention", "compute.asynchronous"),
 }
 # The rows are compared by their hashes, so it does not matter how they were read.
 _READING = {*setting_names(ReadOptions, "data.")}

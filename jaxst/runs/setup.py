@@ -65,8 +65,7 @@ class Setup:
         self, devices: Sequence[jax.Device], place: Callable[[Mesh, Any], Any] = shard_state
     ) -> Model:
         """Builds the starting model on a mesh of `devices`."""
-        parameters = sum(leaf.size for leaf in jax.tree.leaves(self.pretrained.params))
-        mesh = make_mesh(devices, self.config.compute.fsdp, parameters)
+        mesh = make_mesh(devices, self.config.compute.fsdp, self.pretrained.params)
         params, frozen = place(mesh, split_frozen(self.pretrained.params, self.config.optimizer))
         transformer = self.config.compute.transformer(self.pretrained.architecture, mesh)
         return Model(params, frozen, transformer, self.spec.entailment, mesh)

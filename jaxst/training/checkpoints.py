@@ -1,6 +1,7 @@
 """Orbax checkpoints: a pytree of arrays and a JSON record, saved together or not at all."""
 
 import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import chex
@@ -25,16 +26,21 @@ class CheckpointConfig:
 
 
 class Checkpoints:
-    """The numbered checkpoints of one run. An old one is deleted only after a newer is complete."""
+    """The numbered checkpoints of one run. An old one is deleted only after a newer is complete.
 
-    def __init__(self, folder: epath.PathLike, config: CheckpointConfig) -> None:
+    With `background`, `save` returns once the arrays are copied to the host, and a thread writes
+    them. If that fails, the next `save`, `wait` or `close` raises the error.
+    """
+
+    def __init__(
+        self, folder: epath.PathLike, config: CheckpointConfig, background: bool = False
+    ) -> None:
         self._folder = epath.Path(folder)
         self._manager = ocp.CheckpointManager(
             self._folder,
             options=ocp.CheckpointManagerOptions(
                 max_to_keep=config.keep,
-                # The next step donates the arrays, so they must be written before it starts.
-                enable_async_checkpointing=False,
+                enable_async_checkpointing=background,
                 cleanup_tmp_directories=True,
             ),
         )
@@ -47,13 +53,14 @@ class Checkpoints:
             arrays=ocp.args.StandardSave(_by_name(arrays)),
             record=ocp.args.JsonSave({"format": FORMAT, **record}),
         )
-        try:
+        self.wait()
+        with self._writing():
             self._manager.save((self._manager.latest_step() or 0) + 1, args=contents, force=True)
-        except Exception as error:  # Orbax, TensorStore and gcsfs each raise their own kinds.
-            raise JaxstError(
-                f"Could not write a checkpoint in {self._folder} ({_first_line(error)}). Earlier "
-                "ones are intact. If the disk is full, free some space, then repeat the command."
-            ) from error
+
+    def wait(self) -> None:
+        """Returns once the last checkpoint is complete."""
+        with self._writing():
+            self._manager.wait_until_finished()
 
     def restore(self, like: Any) -> tuple[Any, dict[str, Any]] | None:
         """Reads the newest checkpoint, whichever devices wrote it.
@@ -80,8 +87,18 @@ class Checkpoints:
         return jax.tree.map_with_path(pick, like), record
 
     def close(self) -> None:
-        with self._on_close:
+        with self._on_close, self._writing():
             self._manager.close()
+
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # Orbax, TensorStore and gcsfs each raise their own kinds.
+            raise JaxstError(
+                f"Could not write a checkpoint in {self._folder} ({_first_line(error)}). Earlier "
+                "ones are intact. If the disk is full, free some space, then repeat the command."
+            ) from error
 
     def _read(self, number: int, **item: Any) -> Any:
         try:

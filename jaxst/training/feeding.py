@@ -1,9 +1,11 @@
 """Builds the batches of a round's training steps, and places them on the mesh."""
 
+import collections
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import jax
@@ -17,6 +19,7 @@ from jaxst.training.mesh import shard_rows
 # Dropout is seeded by `Batch.place`. The batches of a step start their places this far apart, so
 # that no two rows get the same mask.
 _PLACES_PER_BATCH = 2**20
+_PREFETCHED_STEPS = 4
 
 
 class Stream(NamedTuple):
@@ -52,12 +55,16 @@ class Feed:
     @property
     def steps_an_epoch(self) -> int:
         """An epoch is one pass over the first stream. The others repeat as needed."""
-        return len(next(self._epochs(0)))
+        return len(self._first_epochs[0])
 
-    def batches(self, start: int, stop: int) -> Iterator[dict[str, Batch]]:
-        """Yields the batches of steps `start` to `stop`, with a leading micro-batch axis."""
-        for layouts in itertools.islice(self._layouts(), start, stop):
-            yield self._step_batches(layouts, functools.partial(shard_rows, self.mesh, axis=1))
+    def batches(self, start: int, stop: int) -> Generator[dict[str, Batch]]:
+        """Yields the batches of steps `start` to `stop`, with a leading micro-batch axis.
+
+        A thread builds them and sends them to the devices a few steps before they are needed.
+        """
+        place = functools.partial(shard_rows, self.mesh, axis=1)
+        steps = itertools.islice(self._layouts(), start, stop)
+        return _prefetched(self._step_batches(layouts, place) for layouts in steps)
 
     def first_on_host(self) -> dict[str, Batch]:
         """The first step's batches as NumPy arrays, to compile for devices that are absent."""
@@ -74,15 +81,24 @@ class Feed:
 
     @functools.cached_property
     def _texts_per_step(self) -> list[float]:
-        return [len(s.texts) / len(next(self._epochs(i))) for i, s in enumerate(self.streams)]
+        epochs = zip(self.streams, self._first_epochs, strict=True)
+        return [len(stream.texts) / len(epoch) for stream, epoch in epochs]
+
+    @functools.cached_property
+    def _first_epochs(self) -> list[list[np.ndarray]]:
+        return [self._epoch(number, 0) for number in range(len(self.streams))]
 
     def _layouts(self) -> Iterator[tuple[np.ndarray, ...]]:
-        epochs = map(self._epochs, range(len(self.streams)))
-        return zip(*map(itertools.chain.from_iterable, epochs), strict=True)
+        return zip(*map(self._stream_layouts, range(len(self.streams))), strict=True)
 
-    def _epochs(self, number: int) -> Iterator[list[np.ndarray]]:
+    def _stream_layouts(self, number: int) -> Iterator[np.ndarray]:
+        yield from self._first_epochs[number]
+        for epoch in itertools.count(1):
+            yield from self._epoch(number, epoch)
+
+    def _epoch(self, number: int, epoch: int) -> list[np.ndarray]:
         _, texts, lengths, rows = self.streams[number]
-        return packing.epochs(texts, lengths, self.shape, rows, (*self.seed, number))
+        return packing.epoch(texts, lengths, self.shape, rows, (*self.seed, number, epoch))
 
     def _micro_batches(
         self, source: Source, layout: np.ndarray, number: int, texts: float, rows: np.ndarray
@@ -93,3 +109,12 @@ class Feed:
             source, layout, numbers.ravel(), self.shape.length, number * _PLACES_PER_BATCH, texts
         )
         return jax.tree.map(lambda leaf: leaf.reshape(*numbers.shape, *leaf.shape[1:]), batch)
+
+
+def _prefetched(steps: Iterator[dict[str, Batch]]) -> Generator[dict[str, Batch]]:
+    with ThreadPoolExecutor(1, "jaxst-feed") as thread:
+        fetch = functools.partial(thread.submit, next, steps, None)
+        ahead = collections.deque(fetch() for _ in range(_PREFETCHED_STEPS))
+        while (batches := ahead.popleft().result()) is not None:
+            ahead.append(fetch())
+            yield batches

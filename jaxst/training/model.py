@@ -11,6 +11,7 @@ from jax.sharding import Mesh
 
 from jaxst.data.batches import Batch
 from jaxst.models import Tokens, Transformer
+from jaxst.training.compute import product_precision
 from jaxst.training.mesh import by_rows
 
 Params = dict[str, Any]
@@ -126,7 +127,8 @@ class Model(struct.PyTreeNode):
         return Outputs(class_logits, pooled.mean(axis=1))
 
     def _apply(self, piece: str, batch: Batch, *args: Any) -> jax.Array:
-        result: Any = self.transformer.apply({"params": self.all_params}, *args, method=piece)
+        with product_precision(self.mesh, self.transformer.dtype):
+            result: Any = self.transformer.apply({"params": self.all_params}, *args, method=piece)
         return self._by_rows(result.reshape(*batch.ids.shape[:2], *result.shape[1:]))
 
     def _by_rows(self, array: jax.Array) -> jax.Array:

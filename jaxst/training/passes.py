@@ -12,8 +12,9 @@ from jaxst.data import packing
 from jaxst.data.batches import Batch, Source, build_batch
 from jaxst.data.tokenizing import Corpus
 from jaxst.errors import JaxstError
+from jaxst.training import agreement
 from jaxst.training.compute import ComputeConfig
-from jaxst.training.mesh import shard_rows, to_host
+from jaxst.training.mesh import shard_rows, start_fetching, to_host
 from jaxst.training.model import Model
 
 Measures = dict[str, Any]
@@ -88,6 +89,8 @@ def run_pass(
     texts = np.arange(len(corpus)) if texts is None else texts
     layout = packing.pack(texts, corpus.lengths, shape)
     rows = compute.pass_rows(model.mesh, shape.length * corpus.views)
+    if model.mesh.is_multi_process:
+        agreement.require_equal({"the rows to score": [*shape, agreement.digest(layout)]})
 
     def launch(start: int) -> tuple[np.ndarray, Measures]:
         part = layout[start : start + rows]
@@ -96,7 +99,7 @@ def run_pass(
         )
         batch = shard_rows(model.mesh, build, rows)
         seen = pass_step(model, batch, key if dropout_passes else None, dropout_passes)
-        return part.ravel(), measure(seen)
+        return part.ravel(), start_fetching(measure(seen))
 
     results: Measures = {}
     for index, measures in _one_ahead(map(launch, track(range(0, len(layout), rows)))):

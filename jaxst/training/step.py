@@ -11,6 +11,7 @@ from flax.training import train_state
 from jax.sharding import Mesh
 
 from jaxst.data.batches import Batch
+from jaxst.training.compute import product_precision
 from jaxst.training.mesh import replicated, state_shardings
 from jaxst.training.model import Model, Params
 from jaxst.training.optimizer import OptimizerConfig, make_optimizer
@@ -29,7 +30,7 @@ class Step(NamedTuple):
 
     count: int | jax.Array  # type: ignore[assignment]  # It shadows `tuple.count`.
     round: int | jax.Array
-    progress: Any
+    progress: float | jax.Array
 
 
 class Objective(Protocol):
@@ -89,7 +90,8 @@ def train_step(
         return value, {"loss": value, **metrics}
 
     gradient = functools.partial(jax.grad(loss, has_aux=True), state.params)
-    grads, metrics = _accumulate(gradient, batches)
+    with product_precision(model.mesh, model.transformer.dtype):  # For the loss's own products.
+        grads, metrics = _accumulate(gradient, batches)
     updates, opt_state = state.tx.update(grads, state.opt_state, state.params)
     encoder_rate, head_rate = rates
     updates = {

@@ -1,5 +1,3 @@
-import itertools
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -33,7 +31,7 @@ def test_without_packing_a_step_has_exactly_the_batch_size():
     lengths = np.arange(5, 69)
     shape = packing.row_shape(lengths, packed=False)
     rows = packing.rows_for(16, lengths, shape)
-    epoch = next(packing.epochs(np.arange(64), lengths, shape, rows, (0,)))
+    epoch = packing.epoch(np.arange(64), lengths, shape, rows, (0,))
     assert [step.shape for step in epoch] == [(16, 1)] * 4
 
 
@@ -43,7 +41,7 @@ def test_epochs_cover_the_chosen_texts_in_new_orders_and_repeat_by_seed():
     rows = packing.rows_for(16, lengths, shape)
 
     def orders(seed):
-        epochs = itertools.islice(packing.epochs(chosen, lengths, shape, rows, seed), 2)
+        epochs = [packing.epoch(chosen, lengths, shape, rows, (*seed, n)) for n in range(2)]
         return [[[t for t in step.ravel() if t >= 0] for step in epoch] for epoch in epochs]
 
     first, second = orders((0,))
