@@ -15,7 +15,9 @@ from jaxst.kernels.divergence import knn_divergence
 from jaxst.kernels.neighbors import knn
 from jaxst.kernels.schedule import GNCSchedule, GNCState, gnc
 from jaxst.kernels.selection import sample_without_replacement, score_ema, selection_probs
-from jaxst.kernels.solver import GNCSolution, GNCStatus, gnc_solve
+from jaxst.kernels.solution import GNCSolution, GNCStatus
+from jaxst.kernels.solver import gnc_solve
+from jaxst.kernels.starts import subset_starts
 
 __all__ = [
     "GNCSchedule",
@@ -32,6 +34,7 @@ __all__ = [
     "sgm_cost",
     "sgm_penalty",
     "sgm_weights",
+    "subset_starts",
     "tls_cost",
     "tls_penalty",
     "tls_weights",

@@ -1,5 +1,7 @@
 """Conversions and shape checks for the arguments of every kernel."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,6 +9,8 @@ from jax.sharding import NamedSharding, PartitionSpec
 from jax.typing import ArrayLike
 
 from jaxst.errors import JaxstError
+
+PyTree = Any
 
 
 def as_floats(*values: ArrayLike) -> list[jax.Array]:
@@ -54,3 +58,26 @@ def check_elementwise(**arrays: jax.Array) -> None:
     if len(set(shapes.values())) > 1:
         found = ", ".join(f"`{name}` has shape {list(shape)}" for name, shape in shapes.items())
         raise JaxstError(f"Shapes differ: {found}. Pass scalars, or arrays of one shape.")
+
+
+def check_count(name: str, value: int) -> None:
+    """Raises unless `value` can be the length of an axis."""
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < 1:
+        raise JaxstError(
+            f"`{name}` must be an integer of at least 1, and static under jit, but it is {value}."
+        )
+
+
+def all_finite(tree: PyTree) -> jax.Array:
+    """Whether no leaf holds a NaN or an infinity."""
+    return jnp.all(jnp.array([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(tree)]))
+
+
+def tree_where(condition: ArrayLike, if_true: PyTree, if_false: PyTree) -> PyTree:
+    """One of two pytrees of the same layout, by a scalar `condition`."""
+    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)
+
+
+def cast_like(tree: PyTree, model: PyTree) -> PyTree:
+    """`tree` with the dtypes of `model`."""
+    return jax.tree.map(lambda leaf, like: jnp.asarray(leaf).astype(like.dtype), tree, model)

@@ -14,8 +14,10 @@ from jaxst.kernels.costs import sgm_weights, tls_weights
 _COSTS = ("sgm", "gm", "tls")
 # Past this, only residuals within 0.005% of c_bar have a fractional weight.
 _TLS_FINAL_MU = 1e4
+# The `mu` at which each graduated cost is the cost that it is named after.
+FINAL_MU = {"sgm": 1.0, "gm": 1.0, "tls": _TLS_FINAL_MU}
 # Beyond 1e8 times c_bar, a residual is an outlier from the start and cannot prolong the schedule.
-_MAX_SPREAD = 1e8
+MAX_SPREAD = 1e8
 # Three standard deviations of a centred normal, from the median of its absolute value.
 _C_BAR_PER_MEDIAN = 3 * 1.4826
 
@@ -63,6 +65,13 @@ class GNCSchedule(NamedTuple):
 
     init: Callable[[int], GNCState]
     update: _Update
+
+
+class Kind(NamedTuple):
+    """What the solver needs to know of a schedule. `cost` is None unless `gnc` made it."""
+
+    cost: str | None
+    has_fixed_c_bar: bool
 
 
 def gnc(
@@ -139,7 +148,7 @@ def gnc(
 
         eps = _shift(losses, free, alpha) if cost == "sgm" else state.eps
         bound = _estimate_c_bar(losses - eps, free) if c_bar is None else state.c_bar
-        spread = jnp.minimum(jnp.max(jnp.abs(losses) / bound, initial=0), _MAX_SPREAD)
+        spread = jnp.minimum(jnp.max(jnp.abs(losses) / bound, initial=0), MAX_SPREAD)
 
         def next_mu(first: jax.Array, later: jax.Array) -> jax.Array:
             return jnp.where(state.step == 0, first, jnp.where(state.done, state.mu, later))
@@ -156,7 +165,13 @@ def gnc(
         weights = jnp.where(free, weights, valid.astype(weights.dtype))
         return GNCState(weights, mu, eps, bound, state.step + 1, state.done | done)
 
+    update.kind = Kind(cost, has_fixed_c_bar=c_bar is not None)  # type: ignore[attr-defined]
     return GNCSchedule(init, update)
+
+
+def kind_of(schedule: GNCSchedule) -> Kind:
+    """It is kept on `update`, so that a schedule stays a pair and users can write their own."""
+    return getattr(schedule.update, "kind", Kind(cost=None, has_fixed_c_bar=False))
 
 
 def _shift(losses: jax.Array, free: jax.Array, alpha: float) -> jax.Array:
@@ -167,13 +182,21 @@ def _shift(losses: jax.Array, free: jax.Array, alpha: float) -> jax.Array:
     scaled = losses / unit
     mean = jnp.sum(scaled) / count
     variance = jnp.sum((scaled - mean) ** 2, where=free) / jnp.maximum(count - 1, 1)
-    return unit * jnp.maximum(mean - alpha * jnp.sqrt(variance / count), 0)
+    # The square root has an infinite slope at 0, which the inner `where` keeps out of the gradient.
+    error = jnp.where(variance > 0, jnp.sqrt(jnp.where(variance > 0, variance / count, 1)), 0)
+    return unit * jnp.maximum(mean - alpha * error, 0)
 
 
 def _estimate_c_bar(residuals: jax.Array, free: jax.Array) -> jax.Array:
-    median = jnp.nanmedian(replicated(jnp.where(free, jnp.abs(residuals), jnp.nan)))
+    """A bound in proportion to the `free` residuals, whatever their unit."""
+    sizes = jnp.where(free, jnp.abs(residuals), jnp.nan)
+    median = jnp.nan_to_num(jnp.nanmedian(replicated(sizes)))
     limits = jnp.finfo(residuals.dtype)
-    return jnp.clip(_C_BAR_PER_MEDIAN * jnp.nan_to_num(median), limits.eps, limits.max**0.5)
+    # When most items fit exactly, the bound is machine epsilon, unless that would cover them all.
+    largest = jax.lax.stop_gradient(jnp.max(sizes, where=free, initial=0))
+    exact = limits.eps * jnp.where((largest > 0) & (largest <= limits.eps), largest, 1)
+    bound = jnp.where(median > 0, _C_BAR_PER_MEDIAN * median, exact)
+    return jnp.clip(bound, limits.tiny / limits.eps, limits.max * limits.eps)
 
 
 def _check_above(name: str, value: ArrayLike, bound: float, hint: str = "") -> None:

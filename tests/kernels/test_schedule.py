@@ -159,6 +159,49 @@ def test_sgm_keeps_equal_losses(losses):
     assert_allclose(last.weights, 1, rtol=1e-6)
 
 
+@functools.cache
+def gradient_of_update(c_bar):
+    schedule = kernels.gnc("sgm", c_bar)
+
+    def total(losses):
+        state = schedule.update(losses, schedule.init(6))
+        return state.weights.sum() + state.eps + state.c_bar, state.weights
+
+    return jax.jit(jax.grad(total, has_aux=True))
+
+
+@pytest.mark.parametrize("c_bar", [0.1, None])
+@settings(max_examples=50, deadline=None, derandomize=True, database=None)
+@given(st.just(0) | st.floats(1e-9, 1e9))
+def test_equal_losses_have_a_finite_gradient(c_bar, loss):
+    gradient, weights = gradient_of_update(c_bar)(np.full(6, loss, np.float32))
+    assert np.isfinite(gradient).all()
+    assert_allclose(weights, 1, rtol=1e-5)
+
+
+@pytest.mark.parametrize("cost", ["sgm", "gm", "tls"])
+@settings(max_examples=10, deadline=None, derandomize=True, database=None)
+@given(st.integers(-75, 90))
+def test_an_estimated_c_bar_makes_the_weights_independent_of_the_unit(cost, exponent):
+    usual, scaled = run(LOSSES, cost, None), run(LOSSES * 2.0**exponent, cost, None)
+    assert_allclose([s.weights for s in scaled], [s.weights for s in usual], atol=1e-5)
+    assert_allclose(scaled[-1].c_bar / 2.0**exponent, usual[-1].c_bar, rtol=1e-5)
+
+
+@pytest.mark.parametrize("cost", ["sgm", "gm", "tls"])
+@pytest.mark.parametrize("unit", [1e-20, 1e-9, 1e-3, 1e9])
+def test_when_most_losses_are_zero_the_others_are_outliers(cost, unit):
+    last = run(unit * np.float32([0, 0, 0, 0, 1, 9]), cost, None)[-1]
+    assert_allclose(last.weights, [1, 1, 1, 1, 0, 0], atol=1e-6)
+
+
+@pytest.mark.parametrize("largest", [0, 1e-6, 9])
+def test_when_most_losses_are_zero_c_bar_is_what_stored_runs_had(largest):
+    """A saturated cross-entropy is exactly 0, and a run must resume bit for bit."""
+    first = run([0, 0, 0, 0, largest / 7, largest], "sgm", None)[0]
+    assert first.c_bar == np.finfo(np.float32).eps
+
+
 def test_shift_of_huge_losses_does_not_overflow():
     huge, usual = run(LOSSES * 1e30, "sgm", 0.1)[0], run(LOSSES, "sgm", 0.1)[0]
     assert_allclose(huge.eps, usual.eps * 1e30, rtol=1e-4)

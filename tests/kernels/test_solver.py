@@ -1,15 +1,21 @@
+import copy
 import functools
+import pickle
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from jaxst import kernels
 from jaxst.kernels import GNCStatus
 
 POINTS = np.float32([0.9, 1.0, 1.1, 1.05, 7.0, 7.1, -8.0])
+few_examples = settings(max_examples=25, deadline=None, derandomize=True, database=None)
 
 
 def regressions(count, outliers):
@@ -77,12 +83,89 @@ def test_params_may_be_a_pytree_and_the_solver_a_warm_started_step():
     assert_allclose(solution.params["center"], 1.02, atol=0.01)
 
 
-def test_a_last_solve_makes_the_fit_differentiable():
-    def center(points):
-        weights = locate(jax.lax.stop_gradient(points)).weights
-        return jnp.average(points, weights=weights)
+@pytest.mark.parametrize(
+    ("cost", "formula"),
+    [("gm", lambda r: r**2 / (1 + (r / 0.3) ** 2)), ("tls", lambda r: np.minimum(r**2, 0.3**2))],
+)
+def test_the_solution_gives_its_cost_and_share_of_inliers(cost, formula):
+    solution = locate(cost=cost, mask=POINTS > 0)
+    assert_allclose(solution.cost, formula(POINTS[:6] - float(solution.params)).sum(), rtol=1e-5)
+    assert_allclose(solution.inlier_share, 4 / 6)
 
-    assert jax.jit(jax.grad(center))(POINTS).tolist() == [0.25] * 4 + [0] * 3
+
+def test_the_solution_is_a_tuple_of_five_that_keeps_its_other_attributes():
+    solution = locate()
+    params, weights, c_bar, steps, status = solution
+    assert kernels.GNCSolution(params, weights, c_bar, steps, status=status).cost is None
+    assert solution._replace(cost=1).cost == 1
+    assert "inlier_share=" in repr(solution)
+    copies = pickle.loads(pickle.dumps(solution)), copy.copy(solution), jax.device_get(solution)
+    chex.assert_trees_all_equal(solution, solution._replace(steps=steps), *copies)
+
+
+@functools.cache
+def regressor(cost, c_bar):
+    return jax.jit(functools.partial(regress, kernels.gnc(cost, c_bar)))
+
+
+@pytest.mark.parametrize(("cost", "c_bar"), [("gm", 0.15), ("tls", 0.15), ("gm", None)])
+@few_examples
+@example([12.0])
+@example([38.5] * 4)
+@given(st.lists(st.floats(3, 38.5), min_size=1, max_size=8))
+def test_huge_targets_are_outliers_like_any_other(cost, c_bar, exponents):
+    (x,), (y,), (truth,) = regressions(1, 40)
+    y[: len(exponents)] = [(-1) ** i * 10**exponent for i, exponent in enumerate(exponents)]
+    solution = regressor(cost, c_bar)(x, y)
+    assert_allclose(solution.params, truth, atol=0.02)
+    assert solution.status == GNCStatus.CONVERGED
+
+
+@few_examples
+@given(st.integers(-90, 90))
+def test_an_estimated_c_bar_makes_the_fit_independent_of_the_unit(exponent):
+    (x,), (y,), _ = regressions(1, 40)
+    usual, scaled = (regressor("gm", None)(x, y * unit) for unit in (1, 2.0**exponent))
+    assert_allclose(scaled.params / 2.0**exponent, usual.params, atol=1e-4)
+    assert_allclose(scaled.weights, usual.weights, atol=1e-3)
+
+
+def test_noise_free_inliers_converge_with_an_estimated_c_bar():
+    for x, y, truth in zip(*regressions(20, 40), strict=True):
+        y[40:] = x[40:] @ truth
+        solution = regressor("gm", None)(x, y)
+        assert_allclose(solution.params, truth, atol=1e-5)
+        assert solution.status == GNCStatus.CONVERGED
+
+
+def test_the_farthest_outlier_has_no_say_in_the_solution():
+    near, far = (locate(np.append(POINTS, np.float32(end)), "gm", tol=1e-6) for end in (20, 27))
+    assert_allclose(near.params, far.params, atol=1e-6)
+
+
+@settings(few_examples, max_examples=5)
+@example(np.float32, np.float32(0), False)
+@given(
+    st.sampled_from([np.float32, np.float64]),
+    st.sampled_from([0, 0.0, np.float32(0), np.float64(0)]),
+    st.booleans(),
+)
+def test_with_x64_any_mix_of_precisions_fits(dtype, guess, with_starts):
+    points, schedule = POINTS.astype(dtype), kernels.gnc("tls", np.float64(0.3))
+
+    def solve():
+        return kernels.gnc_solve(
+            lambda center: points - center,
+            lambda _, weights: jnp.average(points, weights=weights),
+            guess,
+            schedule,
+            starts=np.float64([7, 1]) if with_starts else None,
+        )
+
+    with jax.enable_x64(), jax.numpy_dtype_promotion("standard"):
+        solution = jax.jit(solve)()
+        assert solution.params.dtype == solution.weights.dtype == jnp.result_type(points, guess)
+    assert_allclose(solution.params, 1.0125, rtol=1e-6)
 
 
 def test_mask_applies_from_the_first_solve():

@@ -22,6 +22,9 @@ CALLS = {
     "gnc_solve": lambda x: kernels.gnc_solve(
         lambda m: x - m, lambda _, w: jnp.average(x, weights=w), 0.0, kernels.gnc("gm", 0.2)
     ),
+    "subset_starts": lambda x: kernels.subset_starts(
+        jax.random.key(0), lambda rows: x[rows].mean(), n=4, size=2, count=3
+    ),
     "knn": lambda x: kernels.knn(x[:, None], KEYS, 1, block_size=3),
     "knn_divergence": lambda x: kernels.knn_divergence(x[None], np.array([[0, 1]])),
     "score_ema": lambda x: kernels.score_ema(1.0, x, 0.6),
