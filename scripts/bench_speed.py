@@ -1,8 +1,10 @@
 """Times jaxst beside PyTorch on the same AG News rows, and prints docs/speed.md's tables.
 
     python scripts/bench_speed.py SPLIT sentence-transformers/all-MiniLM-L6-v2
+    python scripts/bench_speed.py NEW_FOLDER random --dtype bfloat16 --compile --batch 256
 
-SPLIT comes from make_split.py. Each framework lives in a process of its own, so that peak memory
+SPLIT comes from make_split.py; `random` needs no data and no network. A GPU is used if there is
+one. Each framework lives in a process of its own, so that peak memory
 is its own, and they take turns. Needs the `bench` extra.
 
 The rows are whole batches of the length-sorted pool, evenly spaced. So they have the pool's
@@ -12,6 +14,7 @@ lengths, and PyTorch's grouped batches are as tight as if it had sorted the whol
 import argparse
 import json
 import multiprocessing
+import os
 import resource
 import statistics
 import time
@@ -21,8 +24,13 @@ from pathlib import Path
 
 import numpy as np
 
-BATCH, MAX_LENGTH, CLASSES, RATE = 32, 128, 4, 1e-5
-MATRIX = 2048
+MAX_LENGTH, CLASSES, RATE = 128, 4, 1e-5
+# Every side's malloc keeps freed memory mapped, and JAX leaves room for the others on a GPU.
+ENVIRONMENT = {
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1),
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+}
 Work = Callable[[np.ndarray], object]
 tasks: dict[str, Work] = {}  # Each worker fills in its own.
 
@@ -32,70 +40,50 @@ def read_pool(split: Path) -> list[str]:
     return [json.loads(line)["text"] for line in lines]
 
 
-def start_jaxst(split: Path, name: str) -> dict:
+def write_random(folder: Path, texts: int) -> tuple[Path, str]:
+    """Made-up rows with AG News's lengths, and roberta-base with random weights."""
+    from jaxst.checks import synthetic
+
+    synthetic.write_split(folder, texts)
+    return folder, str(synthetic.write_model(folder / "model", synthetic.ROBERTA_BASE))
+
+
+def start_jaxst(args: argparse.Namespace) -> dict:
     import jax
 
+    from jaxst.checks.speed import Workload, product_rate
     from jaxst.classifier import Classifier
-    from jaxst.methods import Anchors, Plan, SelfTraining, Step
-    from jaxst.runs.pipeline import dry_run
     from jaxst.runs.saved_model import SavedModel
-    from jaxst.training import allocator, passes
-    from jaxst.training.step import new_state, train_step
 
-    allocator.tune_process()
-    files = {role: split / f"{role}.jsonl" for role in ("labeled", "unlabeled")}
-    settings = {"model": name, "method": "st", "st": {"batch_size": BATCH, "lam": 0}}
-    setup = dry_run(files, settings)
-    job, texts = setup.job, read_pool(split)
-    model = setup.model(jax.devices())
-    state = new_state(model, job.optimizer, job.key("dropout"))
-    base, size = model.replace(params={}), job.task.pool
-    classifier = Classifier(SavedModel(setup.pretrained, setup.spec, ""))
-    architecture = setup.pretrained.architecture
-    vectors = jax.random.normal(job.key("anchors"), (job.task.labeled, architecture.hidden_size))
-    anchors, measure = Anchors(vectors, job.labeled.labels), jax.jit(setup.config.nest.measure)
-
-    def train(rows: np.ndarray) -> None:
-        nonlocal state
-        labels, weights = np.arange(size, dtype=np.int32) % CLASSES, np.ones(size, np.float32)
-        feed = job.feed(1, Plan(np.isin(np.arange(size), rows), labels, weights), model.mesh)
-        step, rates = Step(0, 1, 0.0), (RATE, RATE)
-        with allocator.keeping_freed_memory():
-            for batches in feed.batches(0, feed.steps_an_epoch):
-                state, metrics = train_step(state, base, batches, step, rates, SelfTraining())
-                float(metrics["loss"])
-
-    def pool_pass(rows: np.ndarray) -> None:
-        current = base.replace(params=state.params)
-        passes.run_pass(
-            current, job.pool, lambda seen: measure((), seen, anchors), job.compute, texts=rows
-        )
-
-    square, product = jax.numpy.ones((MATRIX, MATRIX)), jax.jit(jax.numpy.matmul)
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
+    files = {role: args.split / f"{role}.jsonl" for role in ("labeled", "unlabeled")}
+    workload = Workload({**files, "model": args.model, "compute.dtype": args.dtype}, args.batch)
+    setup, texts = workload.setup, read_pool(args.split)
+    classifier = Classifier(SavedModel(setup.pretrained, setup.spec, ""), args.dtype)
+    side = 2048 if jax.default_backend() == "cpu" else 8192
     tasks.update(
-        train=train,
-        pool_pass=pool_pass,
+        train=workload.train,
+        pool_pass=workload.score,
         predict=lambda rows: classifier.predict_proba([texts[row] for row in rows]),
-        matmul=lambda _: product(square, square).block_until_ready(),
     )
-    width, layers = architecture.hidden_size, architecture.num_layers
-    lengths = job.pool.lengths.astype(float)
-    dense = 8 * width**2 + 4 * width * architecture.intermediate_size
     return {
-        "lengths": lengths,
-        "flops": layers * lengths * (dense + 4 * width * lengths),
-        "trained": sum(leaf.size for leaf in jax.tree.leaves(state.params)),
-        "mean_pooled": architecture.pooling == "mean",
+        "device": jax.devices()[0].device_kind,
+        "rate": product_rate(side, jax.numpy.dtype(args.dtype)),
+        "lengths": workload.pool.lengths,
+        "flops": workload.flops,
+        "trained": sum(leaf.size for leaf in jax.tree.leaves(workload.trainer.state.params)),
+        "mean_pooled": setup.pretrained.architecture.pooling == "mean",
     }
 
 
-def start_torch(split: Path, name: str, mean_pooled: bool) -> int:
+def start_torch(args: argparse.Namespace, mean_pooled: bool, mode: str) -> int:
     import torch
     import transformers
     from torch.nn import functional
 
     transformers.logging.set_verbosity_error()
-    texts, tokenizer = read_pool(split), transformers.AutoTokenizer.from_pretrained(name)
+    name, size, device = args.model, args.batch, "cuda" if torch.cuda.is_available() else "cpu"
+    texts, tokenizer = read_pool(args.split), transformers.AutoTokenizer.from_pretrained(name)
     if mean_pooled:
         encoder = transformers.AutoModel.from_pretrained(
             name, attn_implementation="sdpa", add_pooling_layer=False
@@ -107,48 +95,59 @@ def start_torch(split: Path, name: str, mean_pooled: bool) -> int:
         encoder = model = transformers.AutoModelForSequenceClassification.from_pretrained(
             name, attn_implementation="sdpa", num_labels=CLASSES
         )
+    model.to(device)
     encoder.get_input_embeddings().requires_grad_(False)
+    forward = torch.compile(encoder, dynamic=True) if mode == "compiled" else encoder
     trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
     optimizer = torch.optim.AdamW(trained, RATE, fused=True)
 
     def encode(texts: list[str]) -> list[list[int]]:
         return tokenizer(texts, truncation=True, max_length=MAX_LENGTH)["input_ids"]
 
-    def logits(ids: list[list[int]]) -> torch.Tensor:
-        batch = tokenizer.pad({"input_ids": ids}, return_tensors="pt")
-        if not mean_pooled:
-            return model(**batch).logits
-        mask = batch["attention_mask"][..., None]
-        mean = (encoder(**batch).last_hidden_state * mask).sum(1) / mask.sum(1)
-        return head(functional.normalize(mean))
+    def padded(ids: list[list[int]]) -> dict[str, torch.Tensor]:
+        """Pads with NumPy, because the tokenizer's Python loop would keep a GPU waiting."""
+        lengths = np.array([len(row) for row in ids])
+        mask = np.arange(lengths.max()) < lengths[:, None]
+        tokens = np.full(mask.shape, tokenizer.pad_token_id)
+        tokens[mask] = np.concatenate(ids)
+        arrays = {"input_ids": tokens, "attention_mask": mask.astype(int)}
+        return {key: torch.from_numpy(a).to(device, non_blocking=True) for key, a in arrays.items()}
 
-    pool = encode(texts)
+    @torch.autocast(device, torch.bfloat16, enabled=args.dtype == "bfloat16")
+    def logits(ids: list[list[int]]) -> torch.Tensor:
+        batch = padded(ids)
+        if not mean_pooled:
+            return forward(**batch).logits.float()
+        mask = batch["attention_mask"][..., None]
+        mean = (forward(**batch).last_hidden_state * mask).sum(1) / mask.sum(1)
+        return head(functional.normalize(mean)).float()
+
+    pool = [np.array(ids) for ids in encode(texts)]
 
     def train(batches: np.ndarray) -> None:
         model.train()
         for rows in batches:
-            loss = functional.cross_entropy(
-                logits([pool[row] for row in rows]), torch.as_tensor(rows % CLASSES)
-            )
+            labels = torch.from_numpy(rows % CLASSES).to(device, non_blocking=True)
+            loss = functional.cross_entropy(logits([pool[row] for row in rows]), labels)
             loss.backward()
             torch.nn.utils.clip_grad_norm_(trained, 1.0)
             optimizer.step()
             optimizer.zero_grad()
+        trained[0].sum().item()  # This waits for the last step.
 
     @torch.inference_mode()
     def score(ids: list[list[int]]) -> None:
         model.eval()
         ids = sorted(ids, key=len)
-        for start in range(0, len(ids), BATCH):
-            logits(ids[start : start + BATCH]).softmax(-1).numpy()
+        parts = [logits(ids[start : start + size]) for start in range(0, len(ids), size)]
+        torch.cat(parts).softmax(-1).cpu()
 
-    square, rng = torch.ones(MATRIX, MATRIX), np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     tasks.update(
-        train_shuffled=lambda rows: train(rng.permutation(rows).reshape(-1, BATCH)),
-        train_grouped=lambda rows: train(rng.permutation(rows.reshape(-1, BATCH))),
+        train_shuffled=lambda rows: train(rng.permutation(rows).reshape(-1, size)),
+        train_grouped=lambda rows: train(rng.permutation(rows.reshape(-1, size))),
         pool_pass=lambda rows: score([pool[row] for row in rows]),
         predict=lambda rows: score(encode([texts[row] for row in rows])),
-        matmul=lambda _: square @ square,
     )
     return sum(parameter.numel() for parameter in trained)
 
@@ -181,31 +180,39 @@ def peak_gib() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
 
 
-def spaced_batches(lengths: np.ndarray, count: int) -> np.ndarray:
-    batches = np.argsort(lengths, kind="stable")[: len(lengths) // BATCH * BATCH].reshape(-1, BATCH)
+def spaced_batches(lengths: np.ndarray, size: int, count: int) -> np.ndarray:
+    batches = np.argsort(lengths, kind="stable")[: len(lengths) // size * size].reshape(-1, size)
     return batches[((np.arange(count) + 0.5) * len(batches) / count).astype(int)].ravel()
 
 
-def main() -> None:
+def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("split", type=Path)
-    parser.add_argument("model")
+    parser.add_argument("model", help="a checkpoint, or 'random', which also writes the split")
+    parser.add_argument("--dtype", choices=["float32", "bfloat16"], default="float32")
+    parser.add_argument("--compile", action="store_true", help="add PyTorch under torch.compile")
+    parser.add_argument("--batch", type=int, default=32)
     parser.add_argument("--train-batches", type=int, default=10)
     parser.add_argument("--score-batches", type=int, default=20)
     parser.add_argument("--repeats", type=int, default=3)
-    args = parser.parse_args()
+    return parser.parse_args()
 
-    spawn = multiprocessing.get_context("spawn")
-    workers = {side: ProcessPoolExecutor(1, spawn) for side in ("jaxst", "PyTorch")}
+
+def main() -> None:
+    args = parse_arguments()
+    os.environ.update(ENVIRONMENT)
+    spawn, peers = multiprocessing.get_context("spawn"), ["eager", "compiled"][: 1 + args.compile]
+    workers = {side: ProcessPoolExecutor(1, spawn) for side in ("jaxst", *peers)}
 
     def on(side: str, function: Callable, *arguments: object):
         return workers[side].submit(function, *arguments).result()
 
-    facts = on("jaxst", start_jaxst, args.split, args.model)
-    trained = on("PyTorch", start_torch, args.split, args.model, facts["mean_pooled"])
-    assert trained == facts["trained"], "both sides must train the same parameters"
-    to_train = spaced_batches(facts["lengths"], args.train_batches)
-    to_score = spaced_batches(facts["lengths"], args.score_batches)
+    if args.model == "random":
+        texts = args.batch * max(args.train_batches, args.score_batches)
+        args.split, args.model = on("jaxst", write_random, args.split, texts)
+    facts = on("jaxst", start_jaxst, args)
+    to_train = spaced_batches(facts["lengths"], args.batch, args.train_batches)
+    to_score = spaced_batches(facts["lengths"], args.batch, args.score_batches)
     contests = [
         ("training, against shuffled batches", "train", "train_shuffled", to_train, 3),
         ("training, against length-grouped batches", "train", "train_grouped", to_train, 3),
@@ -214,36 +221,46 @@ def main() -> None:
     ]
     turns = {}
     for _, ours, theirs, rows, _ in contests:
-        turns |= {("PyTorch", theirs): rows, ("jaxst", ours): rows}
+        turns |= {(peer, theirs): rows for peer in peers} | {("jaxst", ours): rows}
 
-    compiling = {}
-    for (side, task), rows in turns.items():
-        if side == "jaxst":
-            compiling[task] = on(side, compile_seconds, task, rows)
-        else:
-            on(side, seconds_for, task, rows[-BATCH:])
+    # The sides compile at the same time, and are then timed in turn.
+    started = [workers[p].submit(start_torch, args, facts["mean_pooled"], p) for p in peers]
+    first = {
+        (side, task): workers[side].submit(
+            compile_seconds if side == "jaxst" else seconds_for, task, rows
+        )
+        for (side, task), rows in turns.items()
+    }
+    assert all(s.result() == facts["trained"] for s in started), (
+        "all must train the same parameters"
+    )
+    first_seconds = {turn: future.result() for turn, future in first.items()}
     times = {turn: [] for turn in turns}
-    products = []
     for _ in range(args.repeats):
-        products += [on(side, seconds_for, "matmul", None) for side in workers for _ in range(4)]
         for (side, task), rows in turns.items():
             times[side, task].append(on(side, seconds_for, task, rows))
 
-    rate = 2 * MATRIX**3 / min(products)
-    print(f"| {args.model} | jaxst | PyTorch | ratio (range) | useful FLOPs, jaxst | PyTorch |")
-    print("| --- " * 6 + "|")
-    for title, ours, theirs, rows, passes in contests:
-        pair = times["jaxst", ours], times["PyTorch", theirs]
-        ratios = np.divide(pair[1], pair[0])
-        medians = [statistics.median(seconds) for seconds in pair]
-        cells = [
-            *(f"{len(rows) / seconds:.1f}" for seconds in medians),
-            f"{np.median(ratios):.2f} ({ratios.min():.2f} to {ratios.max():.2f})",
-            *(f"{passes * facts['flops'][rows].sum() / s / rate:.0%}" for s in medians),
-        ]
-        print(f"| {title} | {' | '.join(cells)} |")
-    print(f"\nMatrix products: {rate / 1e9:.0f} GFLOP/s. Trained parameters: {trained:,}.")
-    print("Compiling:", ", ".join(f"{task} {s:.1f} s" for task, s in compiling.items()))
+    for peer in peers:
+        print(f"\n| | jaxst | PyTorch, {peer} | ratio (range) | useful FLOPs, jaxst | PyTorch |")
+        print("| --- " * 6 + "|")
+        for title, ours, theirs, rows, passes in contests:
+            pair = times["jaxst", ours], times[peer, theirs]
+            ratios = np.divide(pair[1], pair[0])
+            medians = [statistics.median(seconds) for seconds in pair]
+            cells = [
+                *(f"{len(rows) / seconds:,.1f}" for seconds in medians),
+                f"{np.median(ratios):.2f} ({ratios.min():.2f} to {ratios.max():.2f})",
+                *(
+                    f"{passes * facts['flops'][rows].sum() / s / facts['rate']:.0%}"
+                    for s in medians
+                ),
+            ]
+            print(f"| {title} | {' | '.join(cells)} |")
+    print(f"\n{facts['device']}: matrix products at {facts['rate'] / 1e9:,.0f} GFLOP/s.")
+    compiling = (
+        f"{task} {s:.1f} s" for (side, task), s in first_seconds.items() if side == "jaxst"
+    )
+    print("jaxst's compiling:", ", ".join(compiling))
     print("Peak memory:", ", ".join(f"{side} {on(side, peak_gib):.2f} GiB" for side in workers))
 
 

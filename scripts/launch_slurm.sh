@@ -15,4 +15,6 @@
 # run saves and exits; submitting the same command again resumes it.
 set -euo pipefail
 
-srun --kill-on-bad-exit jaxst train "$@" --compute.distributed true
+# Some versions of srun do not inherit this from sbatch, and would give each task one core.
+srun --cpus-per-task "${SLURM_CPUS_PER_TASK:-1}" --kill-on-bad-exit \
+  jaxst train "$@" --compute.distributed true

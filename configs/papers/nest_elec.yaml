@@ -9,26 +9,32 @@ settings:
   model: FacebookAI/roberta-base
   data: {max_length: 128}
   finetune: {head_init: random, learning_rate: 2e-5, steps: 2000, batch_size: 8}
-  optimizer: {learning_rate: 1e-5, head_learning_rate: 1e-5, freeze_words: false}
+  optimizer:
+    learning_rate: 1e-5
+    head_learning_rate: 1e-5
+    schedule: constant
+    weight_decay: 1e-8
+    freeze_words: false
   compute: {packing: false}  # Exact batch sizes, and few shapes to compile.
-  mean_teacher: {steps: 6000}
-  vat: {steps: 6000}
-  uda: {steps: 6000}
-  mixtext: {steps: 6000, weight: 1, replace_rate: 0.3}
-  ust: {steps: 2000, passes: 30}
-  cest: {steps: 2000, passes: 30}
-  st: {rounds: 3, epochs: 1, threshold: 0.9, batch_size: 32, labeled_batch_size: 8}
-  nest:
-    rounds: 3
+  mean_teacher: {steps: 12000}
+  vat: {steps: 12000}
+  uda: {steps: 12000}
+  mixtext: {steps: 12000, weight: 1, replace_rate: 0.3}
+  ust: {rounds: 6, steps: 2000, passes: 30}
+  cest: {rounds: 6, steps: 2000, passes: 30}
+  st: {rounds: 6, epochs: 1, threshold: 0.9, batch_size: 32, labeled_batch_size: 8}
+  nest:  # As in the authors' script.
+    rounds: 6
     steps: 2000
     batch_size: 32
     labeled_batch_size: 8
     k: 5
     beta: 0.1
     m: 0.6
-    c: 10
+    best_rows: 2000
+    soft: true
     gamma: 0.9
-    lam: 0.5
+    lam: 0
 
 methods:
   supervised:

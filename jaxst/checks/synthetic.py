@@ -73,7 +73,7 @@ def rows(count: int, seed: int, words: int = 50) -> list[tuple[str, str]]:
 
 
 def write_split(folder: Path, pool: int, words: int = 50) -> dict[str, Path]:
-    """Writes ten labeled rows for each class and a pool, and returns the settings that name them."""
+    """Writes ten labeled rows a class and a pool, and returns the settings that name them."""
     records = {
         "labeled": [{"text": text, "label": label} for text, label in rows(10 * CLASSES, 0, words)],
         "unlabeled": [{"text": text} for text, _ in rows(pool, 1, words)],

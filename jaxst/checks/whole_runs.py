@@ -40,7 +40,7 @@ class WholeRuns:
         return judged(accuracy >= _LEAST_ACCURACY, summary, accuracy=accuracy)
 
     def resume(self) -> Result:
-        """Stops a run with SIGTERM to the first host, resumes it, and compares it with a whole one."""
+        """Sends SIGTERM to the first host, resumes the run, and compares it with a whole one."""
         if self._folder is None and jax.process_count() > 1:
             return Result("skipped", "several hosts need a shared --folder")
         name = f"jaxst-check-{hosts.gather(secrets.token_hex(4))[0]}"

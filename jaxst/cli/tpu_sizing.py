@@ -21,7 +21,7 @@ import jax
 from jax.experimental import topologies
 
 from jaxst import config as configs
-from jaxst.engine.tracing import abstract_state, traced_steps
+from jaxst.engine.tracing import abstract_state, idle_bytes, traced_steps
 from jaxst.errors import JaxstError
 from jaxst.runs.pipeline import dry_run
 
@@ -130,13 +130,16 @@ def _estimate(settings: Mapping[str, Any], topology: str) -> Estimate:
     setup = dry_run(settings)
     model = setup.model(found.devices, place=abstract_state)
     steps = traced_steps(setup.job, model)
-    peaks = {name: _peak_gib(step.lower()) for name, step in steps.items()}
+    peaks = {
+        name: _peak_gib(step.lower(), idle_bytes(setup.job, model, name))
+        for name, step in steps.items()
+    }
     return Estimate(topology, dict(model.mesh.shape), chip.memory_gib, peaks)
 
 
-def _peak_gib(lowered: Any) -> float | None:
+def _peak_gib(lowered: Any, idle: int) -> float | None:
     try:
-        return lowered.compile().memory_analysis().peak_memory_in_bytes / 2**30
+        return (lowered.compile().memory_analysis().peak_memory_in_bytes + idle) / 2**30
     except jax.errors.JaxRuntimeError as error:
         if "RESOURCE_EXHAUSTED" in str(error):
             return None

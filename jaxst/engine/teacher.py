@@ -8,10 +8,11 @@ regression on the embeddings extends its scores to the other rows.
 
 import dataclasses
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import jax
 import numpy as np
+from jax.sharding import Mesh
 from pydantic import Field
 
 from jaxst.common.options import Count, options
@@ -21,6 +22,7 @@ from jaxst.methods.auto.calibration import without_class_bias
 from jaxst.models.nli import ENTAILMENT_MODEL
 from jaxst.training import passes
 from jaxst.training.compute import ComputeConfig
+from jaxst.training.mesh import shard_state
 from jaxst.training.model import Model, Params
 
 # Multiplies cosine similarities, to put them on the scale of entailment logits.
@@ -29,7 +31,29 @@ _SIMILARITY_SCALE = 40.0
 _SOFTENING = 0.25
 _TEMPLATE_TOKENS = 8
 
-Judge = Callable[[Model, np.ndarray, np.ndarray, passes.Track], np.ndarray]
+
+class Judge(NamedTuple):
+    """An entailment model, whose one logit is entailment minus contradiction.
+
+    Attributes:
+      model: builds it on a mesh, with a function such as `shard_state` to place its parameters.
+      questions: tokenises the pairs of these pool rows and these classes.
+    """
+
+    model: Callable[[Mesh, Callable[[Mesh, Params], Params]], Model]
+    questions: Callable[[np.ndarray, np.ndarray], Corpus]
+
+    def scores(
+        self,
+        mesh: Mesh,
+        rows: np.ndarray,
+        classes: np.ndarray,
+        compute: ComputeConfig,
+        track: passes.Track,
+    ) -> np.ndarray:
+        model, asked = self.model(mesh, shard_state), self.questions(rows, classes)
+        seen = passes.run_pass(model, asked, lambda s: {"logits": s.logits}, compute, track=track)
+        return seen["logits"][:, 0]
 
 
 @options
@@ -44,8 +68,7 @@ class Teacher:
     """Labels a pool from the class descriptions.
 
     Attributes:
-      judge: called as `judge(student, rows, classes, track)`, it returns the entailment logit
-        minus the contradiction logit for each pair of a row and a class.
+      judge: the entailment model, or None to use similarity alone.
       similar: whether cosine similarity is meaningful for the student's embeddings.
     """
 
@@ -79,7 +102,9 @@ class Teacher:
         bias, hints = np.zeros(classes), np.zeros((len(pool), classes), np.float32)
         if self.judge:
             shortlists = np.argsort(-sample @ kernel, axis=1, kind="stable")[:, :width]
-            judged = self.judge(student, np.repeat(rows, width), shortlists.ravel(), track)
+            judged = self.judge.scores(
+                student.mesh, np.repeat(rows, width), shortlists.ravel(), compute, track
+            )
             logits = completed(judged.reshape(shortlists.shape), shortlists, classes)
             learnt, bias = ridge(sample, logits)
             kernel, hints[rows] = kernel + learnt, _SOFTENING * logits

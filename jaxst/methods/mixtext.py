@@ -33,13 +33,17 @@ class MixText(AugmentedConsistency):
     # Tuned for the default round, which is far shorter than the authors'.
     weight: NonNegative = 10.0
     replace_rate: Fraction = 0.1
+    align: bool = False
 
     def loss(
         self, model: Model, state: State, batches: dict[str, Batch], key: jax.Array, step: Step
     ) -> tuple[jax.Array, Metrics]:
         share_key, layer_key, partner_key, dropout_key = jax.random.split(key, 4)
         labeled, drawn, copy = batches["labeled"], batches["drawn"], batches["augmented"]
-        guessed = jax.nn.softmax(jax.lax.stop_gradient(model)(drawn).logits / self.temperature)
+        guess = jax.lax.stop_gradient(model)(drawn).logits
+        guessed = jax.nn.softmax(
+            (aligned(guess, drawn) if self.align else guess) / self.temperature
+        )
         given = jax.nn.one_hot(labeled.labels, guessed.shape[-1])
         texts, targets = joined(labeled, drawn, copy), jnp.concatenate([given, guessed, guessed])
 
@@ -54,6 +58,15 @@ class MixText(AugmentedConsistency):
         consistency = joined(drawn, copy).mean(on_pool) / 2
         loss = labeled.mean(on_labeled) + step.progress * self.weight * consistency
         return loss, {"consistency": consistency}
+
+
+def aligned(logits: jax.Array, batch: Batch) -> jax.Array:
+    """Divides each class's probability by its mean over the batch, which evens out the shares.
+
+    This is distribution alignment (Berthelot et al. 2020), towards equal classes.
+    """
+    shares = jax.vmap(batch.mean, in_axes=-1)(jax.nn.softmax(logits))
+    return logits - jnp.log(shares + 1e-9)
 
 
 def mixing_layers(depth: int) -> list[int]:

@@ -1,21 +1,20 @@
 """Builds the teacher of a run without labels, from its entailment model and the pool's texts."""
 
 import dataclasses
+from collections.abc import Callable
 
-import jax
 import numpy as np
+from jax.sharding import Mesh
 
 from jaxst.config import Config
 from jaxst.data.tables import Rows
-from jaxst.data.tokenizing import tokenize_each
-from jaxst.engine.teacher import Teacher
+from jaxst.data.tokenizing import Corpus, tokenize_each
+from jaxst.engine.teacher import Judge, Teacher
 from jaxst.errors import JaxstError
 from jaxst.models import Pretrained, load_pretrained
 from jaxst.runs import heads
 from jaxst.runs.saved_model import read_spec
-from jaxst.training import passes
-from jaxst.training.mesh import shard_state
-from jaxst.training.model import Model
+from jaxst.training.model import Model, Params
 
 
 def make_teacher(config: Config, student: Pretrained, pool: Rows) -> Teacher:
@@ -32,18 +31,12 @@ def make_teacher(config: Config, student: Pretrained, pool: Rows) -> Teacher:
     wording = spec.wording
     by_class = [dataclasses.replace(wording, descriptions=(one,)) for one in wording.descriptions]
 
-    def judge(
-        like: Model, rows: np.ndarray, classes: np.ndarray, track: passes.Track
-    ) -> np.ndarray:
+    def model(mesh: Mesh, place: Callable[[Mesh, Params], Params]) -> Model:
+        transformer = config.compute.transformer(pretrained.architecture, mesh)
+        return Model(place(mesh, pretrained.params), {}, transformer, spec.entailment, mesh)
+
+    def questions(rows: np.ndarray, classes: np.ndarray) -> Corpus:
         asked = zip(pool.take(rows).each_text(), (by_class[c] for c in classes), strict=True)
-        corpus = tokenize_each(asked, pretrained.tokenizer)
-        transformer = config.compute.transformer(pretrained.architecture, like.mesh)
-        params = shard_state(like.mesh, pretrained.params)
-        model = Model(params, {}, transformer, spec.entailment, like.mesh)
-        return passes.run_pass(model, corpus, _logits, config.compute, track=track)["logits"][:, 0]
+        return tokenize_each(asked, pretrained.tokenizer)
 
-    return Teacher(config.teacher, judge, similar)
-
-
-def _logits(seen: passes.Seen) -> dict[str, jax.Array]:
-    return {"logits": seen.logits}
+    return Teacher(config.teacher, Judge(model, questions), similar)

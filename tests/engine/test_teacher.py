@@ -1,6 +1,7 @@
 """Runs from class descriptions alone."""
 
 import signal
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -66,7 +67,7 @@ def test_the_entailment_model_teaches_what_similarity_cannot(train, monkeypatch)
     truth = np.arange(101) % 3
 
     def oracle(settings, student, pool):
-        judge = lambda like, rows, classes, track: 30.0 * (truth[rows] == classes)  # noqa: E731
+        judge = SimpleNamespace(scores=lambda _, rows, classes, *__: 30 * (truth[rows] == classes))
         return teacher.Teacher(settings.teacher, judge, True)
 
     monkeypatch.setattr(setup, "make_teacher", oracle)

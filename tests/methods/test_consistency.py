@@ -181,6 +181,15 @@ def test_mixtext_guesses_without_dropout(monkeypatch):
     assert keys == [None]
 
 
+def test_mixtext_can_align_its_guesses_with_equal_shares():
+    logits = np.array([[3.0, 1, 0], [3, 0, 1], [4, 0, 0], [0, 0, 9]])[:, None]
+    found = mixtext.aligned(logits, fakes.batch(DRAWN[:3], padding=1))
+    assert np.array(found)[:3, 0].argmax(axis=1).tolist() == [1, 2, 0]
+    arguments = fakes.bag(layers=1), (), fakes.batches(), KEY, Step(0, 1, 0.5)
+    plain, evened = (_loss(MixText(align=align), *arguments)[0] for align in (False, True))
+    assert abs(plain - evened) > 0.01
+
+
 def test_mixing_partners_are_other_texts():
     partners = np.array(jax.jit(mixtext.pick_partners)(KEY, fakes.batch(DRAWN, padding=3)))[:4]
     assert sorted(partners) == [0, 1, 2, 3]

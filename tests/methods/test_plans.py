@@ -9,6 +9,7 @@ import pytest
 
 from jaxst import JaxstError
 from jaxst.methods import Anchors, Gnc, Nest, Seen, SelfTraining, Task
+from tests.methods import fakes
 
 KEY = jax.random.key(0)
 LOSSES = np.array([0.01, 0.10, 0.20, 0.69], np.float32)
@@ -96,3 +97,21 @@ def test_nest_draws_c_rows_a_label_and_favours_low_scores():
     _, plan = Nest(c=3).plan(Nest().init(task, {}, KEY), task, 1, measures, KEY)
     assert plan.chosen.sum() == 300
     assert measures["divergence"][np.asarray(plan.chosen)].mean() < 0.4
+
+
+def test_nest_can_take_the_best_rows_and_more_each_round():
+    method, task = Nest(best_rows=1), Task(2, 2, 4)
+    measures = GUESSES | {"divergence": LOSSES[::-1]}
+    plans = [method.plan(method.init(task, {}, KEY), task, r, measures, KEY)[1] for r in (1, 2)]
+    assert [np.flatnonzero(plan.chosen).tolist() for plan in plans] == [[3], [2, 3]]
+
+
+def test_soft_nest_trains_on_sharpened_targets_where_the_teacher_is_sure():
+    teacher = np.array([[0.9, 0.05, 0.05], [0.4, 0.3, 0.3], [0.0, 1.0, 0.0], [0.6, 0.4, 0.0]], "f")
+    method, task, model = Nest(soft=True, lam=0, gamma=0.5), Task(3, 3, 4), fakes.bag()
+    measures = GUESSES | {"divergence": LOSSES, "probabilities": teacher}
+    state, _ = method.plan(method.init(task, {}, KEY), task, 1, measures, KEY)
+    loss, metrics = method.loss(model, state, fakes.batches(), KEY, None)
+    targets = teacher**2 / np.sum(teacher**2, axis=1, keepdims=True)
+    expected = fakes.kl(targets, fakes.probs(model, fakes.DRAWN))[[0, 2]].sum() / 4
+    assert (loss, metrics["passed"]) == pytest.approx((expected, 0.5), rel=1e-5)

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shlex
 import subprocess
 from pathlib import Path
 
@@ -25,19 +24,28 @@ def launch(tmp_path, pytestconfig):
     def run(script, *arguments):
         command = ["bash", pytestconfig.rootpath / "scripts" / script, *arguments]
         environment = os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+        environment["SLURM_CPUS_PER_TASK"] = "6"
         return subprocess.check_output(command, env=environment, text=True).split("\0")[:-1]
 
     return run
 
 
 def test_slurm_starts_the_same_command_in_every_task(launch):
-    assert launch("launch_slurm.sh", *ARGUMENTS)[2:] == EXPECTED
+    words = launch("launch_slurm.sh", *ARGUMENTS)
+    assert (words[:2], words[4:]) == (["--cpus-per-task", "6"], EXPECTED)
 
 
-def test_the_pod_script_quotes_its_arguments_for_every_host(launch):
+def test_a_pods_run_gets_its_arguments_and_outlives_the_connection(launch, tmp_path):
     words = launch("launch_tpu_pod.sh", "slice", "zone", *ARGUMENTS)
-    assert words.count("all") == 2
-    assert shlex.split(words[-1].splitlines()[-1])[1:] == EXPECTED
+    assert words.count("all") == 3
+    program = tmp_path / "jaxst" / ".venv" / "bin" / "jaxst"
+    program.parent.mkdir(parents=True)
+    os.mkfifo(tmp_path / "jaxst" / "pipe")
+    program.write_text('#!/bin/sh\nprintf "%s\\0" "$@" >pipe\n')
+    program.chmod(0o755)
+    # The program blocks until its pipe is read, which happens after the remote shell has gone.
+    subprocess.run(["bash", "-c", words[-1]], cwd=tmp_path, capture_output=True, timeout=30)
+    assert (tmp_path / "jaxst" / "pipe").read_text().split("\0")[:-1] == EXPECTED
 
 
 @pytest.mark.parametrize(

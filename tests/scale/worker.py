@@ -6,6 +6,7 @@ python -m tests.scale.worker '{"config": ..., "out": ..., "devices": 2, ...}'
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -15,8 +16,8 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 
 
-def start(**spec):
-    command = [sys.executable, "-m", "tests.scale.worker", json.dumps(spec, default=str)]
+def start(module="worker", **spec):
+    command = [sys.executable, "-m", f"tests.scale.{module}", json.dumps(spec, default=str)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     return subprocess.Popen(command, cwd=ROOT, text=True, **pipes)
 
@@ -30,6 +31,26 @@ def finish(*processes, status=0):
             process.kill()
     assert [p.returncode for p in processes] == [status] * len(processes), outputs
     return [json.loads(out.splitlines()[-1]) if status == 0 else None for out, _ in outputs]
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def join(host, port):
+    import jax
+
+    address = f"127.0.0.1:{port}"
+    jax.config.update("jax_enable_preemption_service", False)  # As `hosts.join_cluster` does.
+    jax.distributed.initialize(
+        address,
+        num_processes=2,
+        process_id=host,
+        coordinator_bind_address=address,
+        cluster_detection_method="deactivate",
+    )
 
 
 def die():
@@ -47,14 +68,7 @@ def main(config, out, settings=(), devices=1, host=None, port=None, kill_at=None
 
     jax.config.update("jax_num_cpu_devices", devices)
     if host is not None:
-        address = f"127.0.0.1:{port}"
-        jax.distributed.initialize(
-            address,
-            num_processes=2,
-            process_id=host,
-            coordinator_bind_address=address,
-            cluster_detection_method="deactivate",
-        )
+        join(host, port)
 
     import jaxst
     from jaxst.engine import loop, trainer
