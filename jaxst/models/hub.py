@@ -1,5 +1,7 @@
 """Finds a checkpoint on disk, or downloads those of its files that jaxst reads."""
 
+import contextlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +28,10 @@ def locate(name: str, revision: str | None) -> tuple[Path, str | None]:
     if folder.exists() or name.startswith((".", "/", "~")) or name.count("/") > 1:
         raise JaxstError(f"There is no folder {name}. Give a model's folder or its hub name.")
 
-    folder = _download(name, revision, ["config.json"])
+    from huggingface_hub import hf_hub_download
+
+    with _explaining_failure(name, revision):
+        folder = Path(hf_hub_download(name, "config.json", revision=revision)).parent
     # Refuse an unsupported model before downloading its weights.
     read_architecture(read_json(folder / "config.json"))
     commit = folder.name
@@ -36,8 +41,8 @@ def locate(name: str, revision: str | None) -> tuple[Path, str | None]:
     return folder, commit
 
 
-def _download(name: str, revision: str | None, files: list[str]) -> Path:
-    from huggingface_hub import errors, snapshot_download
+def _download(name: str, commit: str, files: list[str]) -> None:
+    from huggingface_hub import snapshot_download
     from huggingface_hub.utils import tqdm
 
     class Bar(tqdm):
@@ -46,9 +51,16 @@ def _download(name: str, revision: str | None, files: list[str]) -> Path:
         def __init__(self, *args: Any, **kwargs: Any) -> None:
             super().__init__(*args, **kwargs | {"delay": 2})
 
+    with _explaining_failure(name, commit):
+        snapshot_download(name, revision=commit, allow_patterns=files, tqdm_class=Bar)
+
+
+@contextlib.contextmanager
+def _explaining_failure(name: str, revision: str | None) -> Iterator[None]:
+    from huggingface_hub import errors
+
     try:
-        folder = snapshot_download(name, revision=revision, allow_patterns=files, tqdm_class=Bar)
-        return Path(folder)
+        yield
     except errors.RevisionNotFoundError as error:
         raise JaxstError(
             f"The model {name} has no revision {revision!r}. Give a branch, tag or commit of it."

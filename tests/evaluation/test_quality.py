@@ -46,7 +46,7 @@ def test_class_scores_and_confusions():
         rows.truth, rows.probabilities.argmax(axis=1), zero_division=0
     )
     expected = [(support[c], precision[c] or None, recall[c]) for c in range(3)]
-    assert quality.class_scores(rows) == pytest.approx(expected)
+    assert quality.class_scores(rows) == [pytest.approx(row) for row in expected]
     assert quality.confusions(rows)[:2] == [(1, 0, 4, 4 / 11, [9, 8]), (2, 1, 2, 1.0, [18, 17])]
 
 

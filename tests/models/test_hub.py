@@ -32,7 +32,11 @@ def repo(tmp_path, monkeypatch):
             shutil.copy(source / file, snapshot / file)
         return str(snapshot)
 
+    def download_one(name, file, revision):
+        return f"{download(name, revision, [file], None)}/{file}"
+
     monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download_one)
     return source
 
 
@@ -64,7 +68,7 @@ def test_an_unsupported_model_is_refused_before_its_weights_are_fetched(repo, tm
     ],
 )
 def test_a_failed_download_gives_its_cause_and_fix(error, message, monkeypatch):
-    monkeypatch.setattr(huggingface_hub, "snapshot_download", mock.Mock(side_effect=error))
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", mock.Mock(side_effect=error))
     with pytest.raises(JaxstError, match=message):
         load_pretrained("someone/model", revision="v1")
 

@@ -78,7 +78,7 @@ def checkpoints(objects):
 
 
 def lease():
-    return locks.locked(open_folder(OUT), OUT)
+    return locks.locked(open_folder(OUT), f"Another run is using {OUT}.")
 
 
 def test_a_live_run_keeps_others_out(story):
