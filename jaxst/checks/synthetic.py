@@ -44,7 +44,7 @@ def write_model(folder: Path, config: Mapping[str, Any], sentence: bool = False)
     """Writes a checkpoint with random weights. `sentence` gives it mean pooling."""
     architecture, rng = read_architecture(config), np.random.default_rng(0)
     write_json(folder / "config.json", config)
-    write_tokenizer(folder, _tokenizer(), _SPECIAL, architecture.max_length)
+    write_tokenizer(folder, _tokenizer(), _SPECIAL, architecture.max_length, has_types=False)
 
     def random(path: str, shape: tuple[int, ...]) -> np.ndarray:
         return rng.standard_normal(shape, np.float32) * shape[-1] ** -0.5 + path.endswith("scale")
@@ -53,7 +53,7 @@ def write_model(folder: Path, config: Mapping[str, Any], sentence: bool = False)
     write_tensors(folder, {w.name: random(w.path, w.shape) for w in weights})
     if sentence:
         pooled = dataclasses.replace(architecture, pooling="mean", normalize=True)
-        write_modules(folder, pooled, {}, architecture.max_length)
+        write_modules(folder, pooled, {})
     return folder
 
 

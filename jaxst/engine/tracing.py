@@ -52,7 +52,9 @@ def traced_steps(job: Job, model: Model) -> dict[str, jax.stages.Traced]:
 def idle_bytes(job: Job, model: Model, step: str) -> int:
     """The bytes that each device holds during a step of `traced_steps`, besides its inputs."""
     state = _train_state(job, model)
-    held = [state.params] if job.fold_count > 1 else []  # The warm start's average of its folds.
+    held: list[Any] = (
+        [state.params] if job.fold_count > 1 else []
+    )  # The warm start's average of its folds.
     if step.endswith("pass"):
         held += [state.opt_state, state.method]
     if step == "teacher's pass":

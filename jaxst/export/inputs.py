@@ -42,7 +42,7 @@ def exported_inputs(saved: SavedModel) -> Inputs:
     tokenizer = Tokenizer.from_str(tokenizer.to_str())
     strategy = "only_first" if only_first else "longest_first"
     tokenizer.enable_truncation(wording.max_length, strategy=strategy)
-    pad = saved.pretrained.special_tokens.get("pad_token") or tokenizer.id_to_token(0)
+    pad = saved.pretrained.special_tokens.get("pad_token") or str(tokenizer.id_to_token(0))
     tokenizer.enable_padding(pad_id=tokenizer.token_to_id(pad), pad_token=pad)
 
     # The tokenizer cuts the end of each string, while jaxst cuts only the user's own text.

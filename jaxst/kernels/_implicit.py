@@ -37,7 +37,7 @@ def as_fixed_point(step: Callable[[PyTree], PyTree], point: PyTree) -> PyTree:
     floats = {i: x for i, x in enumerate(leaves) if jnp.issubdtype(x.dtype, jnp.inexact)}
 
     def rebuild(floats: _Some) -> PyTree:
-        return layout.unflatten(_replaced(leaves, floats))
+        return jax.tree.unflatten(layout, _replaced(leaves, floats))
 
     def step_floats(floats: _Some) -> _Some:
         moved = jax.tree.leaves(step(rebuild(floats)))
@@ -76,7 +76,7 @@ def _hoist_tracers(function: Callable, *examples: PyTree) -> tuple[Callable, lis
     def explicit(data: list[jax.Array], *arguments: PyTree) -> PyTree:
         closure = _replaced(constants, dict(zip(places, data, strict=True)))
         outputs = jax.core.eval_jaxpr(jaxpr, closure, *jax.tree.leaves(arguments))
-        return jax.tree.structure(shapes).unflatten(outputs)
+        return jax.tree.unflatten(jax.tree.structure(shapes), outputs)
 
     return explicit, [traced.consts[i] for i in places]
 

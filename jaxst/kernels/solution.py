@@ -63,7 +63,7 @@ class GNCSolution(_Fields):
         shown = ", ".join(f"{name}={getattr(self, name)!r}" for name in _ALL)
         return f"GNCSolution({shown})"
 
-    def _replace(self, **changes: Any) -> Self:  # type: ignore[override]
+    def _replace(self, **changes: Any) -> Self:
         return type(self)(**self._asdict() | vars(self) | changes)
 
 

@@ -32,7 +32,7 @@ class Uda(AugmentedConsistency):
     threshold: ProperFraction = 0.8
     annealing: Literal["linear", "log", "exp", "none"] = "linear"
 
-    def _ceiling(self, progress: jax.Array, classes: int) -> jax.Array:
+    def _ceiling(self, progress: float | jax.Array, classes: int) -> jax.Array:
         """The annealing threshold, which rises from 1 / classes to 1 during the round."""
         risen = {
             "linear": progress,

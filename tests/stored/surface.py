@@ -68,7 +68,7 @@ def help_of(*command):
 def flags():
     commands = re.findall(r"^ {4}([a-z]+)", help_of(), re.MULTILINE)
     for command in ([], *([name] for name in commands)):
-        for flag in re.findall(r"^  (--[a-z-]+)", help_of(*command), re.MULTILINE):
+        for flag in re.findall(r"^  (--[a-z0-9-]+)", help_of(*command), re.MULTILINE):
             yield " ".join(["$ jaxst", *command, flag])
 
 

@@ -102,7 +102,7 @@ def _rotary_layer(config: base.Config, index: int) -> RotaryLayer:
     base.require({**config, **rope}, rope_type="default")
     old_key, default = ("local_rope_theta", 1e4) if is_local else ("global_rope_theta", 1.6e5)
     window = config.get("local_attention", 128) // 2 if is_local else None
-    return RotaryLayer(rope.get("rope_theta", config.get(old_key, default)), window)
+    return RotaryLayer(rope.get("rope_theta") or config.get(old_key, default), window)
 
 
 def _encoder_weights(arch: Architecture) -> Iterator[base.Weight]:
