@@ -76,9 +76,11 @@ class Config:
     classes: dict[str, str | None] | None = None
     class_prior: Literal["uniform"] | dict[str, Positive] | None = None
     method: str = "auto"
+    effort: Literal["quick", "normal", "thorough"] = "normal"
     model: str | None = None
     revision: str | None = None
     prefix: str | None = None
+    embeddings_from: str | None = None
     seed: Natural = 0
     head: Literal["linear", "entailment"] | None = None
     nli_labels: tuple[str, str] | None = None

@@ -4,6 +4,7 @@ seeds: 3
 baseline: supervised
 
 settings:
+  model: sentence-transformers/all-MiniLM-L6-v2
   st: {rounds: 3, epochs: 1, batch_size: 32}  # As many rounds as NeST, and below as many rows.
 
 methods: [supervised, st, nest]

@@ -76,7 +76,8 @@ def plan(settings: Mapping[str, Any], topology: str, allow_network: bool = False
         raise JaxstError("Compiling for a TPU needs its compiler. Run: pip install 'jax[tpu]'")
     isolation = [] if allow_network else _isolation()
     jax.config.update("jax_platforms", "cpu")
-    resolved = dry_run(settings).config  # This downloads the model for the offline process.
+    # This also downloads the model for the offline process.
+    resolved = dry_run(settings, accelerators=chips).config
     environment = os.environ | {
         "HF_HUB_OFFLINE": "1",
         "JAX_PLATFORMS": "cpu",

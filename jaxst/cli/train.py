@@ -14,6 +14,7 @@ _FLAGS = {
     "class_prior": ("SHARES", "uniform, or a=0.7,b=0.3; by default the shares are estimated"),
     "test": ("FILE", "labeled rows to score, which never influence training"),
     "method": ("NAME", "auto (default), nest, gnc, st, supervised or another; `?` lists them all"),
+    "effort": ("LEVEL", "quick (no training of the encoder), normal (default) or thorough"),
     "model": ("ID_OR_DIR", "an encoder on the Hugging Face hub, or its folder"),
     "prefix": ("TEXT", "put before each text; by default the checkpoint's own, and '' for none"),
     "template": ("NAME", "an entailment template: sst2, qnli, qqp or rte"),

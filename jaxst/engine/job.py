@@ -22,6 +22,7 @@ from jaxst.methods.protocols import Reviewer, implements
 from jaxst.methods.records import State
 from jaxst.training.checkpoints import CheckpointConfig
 from jaxst.training.compute import ComputeConfig
+from jaxst.training.embeddings import EmbeddingCache
 from jaxst.training.feeding import Feed, Stream
 from jaxst.training.mesh import to_host
 from jaxst.training.model import Params
@@ -44,6 +45,8 @@ class Job:
       descriptions: the tokenised class descriptions, if the method uses them.
       teacher: gives the model its first head in a run without labels.
       prior, linear_head, sentence_encoder: as in `Task`.
+      picked: as in `Evidence`.
+      cache: holds the pretrained encoder's embeddings, if the warm start leaves it as it is.
     """
 
     method: Method
@@ -62,12 +65,16 @@ class Job:
     prior: tuple[float, ...] | None = None
     linear_head: bool = True
     sentence_encoder: bool = True
+    picked: np.ndarray | None = None
+    cache: EmbeddingCache | None = None
 
     @property
     def task(self) -> Task:
         labeled = len(self.labeled.corpus) if self.labeled else 0
         model = self.linear_head, self.sentence_encoder
-        return Task(self.classes, labeled, len(self.pool or ()), self.prior, *model)
+        only_probes = self.probe and labeled and not self.finetune.steps and self.fold_count == 1
+        probe_c = self.finetune.probe_c if only_probes else None
+        return Task(self.classes, labeled, len(self.pool or ()), self.prior, *model, probe_c)
 
     @functools.cached_property
     def folds(self) -> np.ndarray:

@@ -28,7 +28,9 @@ class PoolScorer:
         corpus, labels, _ = self.job.labeled
         assert labels is not None
         track = self.tracker("embedding the labeled rows")
-        seen = passes.run_pass(model, corpus, passes.outputs, self.job.compute, track=track)
+        seen = passes.run_pass(
+            model, corpus, passes.outputs, self.job.compute, track=track, cache=self.job.cache
+        )
         return Anchors(seen["embeddings"], labels, seen["logits"])
 
     def fold_outputs(self, model: Model) -> tuple[Outputs, Outputs]:
@@ -60,11 +62,16 @@ class PoolScorer:
             dropout_passes=survey.dropout_passes,
             key=job.key("survey", round),
             track=self.tracker(f"round {round}: scoring the pool"),
+            cache=job.cache,
         )
+        labeled = job.labeled.corpus if job.labeled else None
+        evidence = Evidence(measures, anchors, labeled=labeled, pool=job.pool, picked=job.picked)
         if job.descriptions is None:
-            return Evidence(measures, anchors)
-        described = passes.run_pass(model, job.descriptions, passes.outputs, job.compute)
-        return Evidence(measures, anchors, described["embeddings"])
+            return evidence
+        described = passes.run_pass(
+            model, job.descriptions, passes.outputs, job.compute, cache=job.cache
+        )
+        return evidence._replace(descriptions=described["embeddings"])
 
     def tracker(self, label: str) -> passes.Track:
         return lambda items: self.track(items, label)

@@ -18,10 +18,11 @@ from pydantic import Field
 from jaxst.common.options import Count, options
 from jaxst.data.tokenizing import Corpus
 from jaxst.engine.budget import affordable
-from jaxst.methods.auto.calibration import without_class_bias
+from jaxst.methods.auto.scaling import without_class_bias
 from jaxst.models.nli import ENTAILMENT_MODEL
 from jaxst.training import passes
 from jaxst.training.compute import ComputeConfig
+from jaxst.training.embeddings import EmbeddingCache
 from jaxst.training.mesh import shard_state
 from jaxst.training.model import Model, Params
 
@@ -84,11 +85,16 @@ class Teacher:
         compute: ComputeConfig,
         key: jax.Array,
         track: passes.Track,
+        cache: EmbeddingCache | None = None,
     ) -> tuple[Params, np.ndarray]:
         """Returns the student's head, and the entailment model's logits [pool, classes]."""
 
         def embed(corpus: Corpus, texts: np.ndarray | None = None) -> np.ndarray:
-            seen = passes.run_pass(student, corpus, passes.outputs, compute, texts=texts)
+            # With a cache, the whole corpus goes in now, in the same batches as after a resume.
+            rows = None if cache else texts
+            seen = passes.run_pass(
+                student, corpus, passes.outputs, compute, texts=rows, track=track, cache=cache
+            )
             return seen["embeddings"] if texts is None else seen["embeddings"][texts]
 
         classes = len(descriptions)

@@ -16,6 +16,7 @@ from jaxst.engine.job import Job
 from jaxst.engine.ledger import Ledger
 from jaxst.errors import JaxstError
 from jaxst.methods import Method, Plan
+from jaxst.methods.compat import needs_of
 from jaxst.methods.protocols import Adviser, implements
 from jaxst.methods.records import State
 from jaxst.training import agreement, allocator, hosts
@@ -56,6 +57,7 @@ class Progress:
       stats, sums: the plan's summary, and the sums of this round's metrics.
       rounds: a summary of each finished round.
       start: the scores of the warm start's model.
+      is_migrated: whether the weights of an older recipe's checkpoint stand in for the warm start.
     """
 
     round: int = 0
@@ -67,6 +69,7 @@ class Progress:
     sums: dict[str, float] = dataclasses.field(default_factory=dict)
     rounds: list[dict[str, Any]] = dataclasses.field(default_factory=list)
     start: dict[str, Any] = dataclasses.field(default_factory=dict)
+    is_migrated: bool = False
 
 
 class StartArrays(NamedTuple):
@@ -102,11 +105,15 @@ class Trainer:
         self.set_method_state(job.first_state(self.model.params))
         self.start_arrays, self.ledger = start_arrays, Ledger.blank(job.task.pool)
         self.progress = Progress()
-        if restored := checkpoints and checkpoints.restore(self._arrays()):
+        if checkpoints and checkpoints.newest_format() < needs_of(job.method).oldest_checkpoint:
+            self._migrate(checkpoints)
+        elif restored := checkpoints and checkpoints.restore(self._arrays()):
             arrays, record = restored
             self.state, self.ledger = arrays["state"], to_host(arrays["ledger"])
             self.start_arrays = StartArrays(arrays["soup"], to_host(arrays["hints"]))
             self.progress = Progress(**record)
+        if job.cache and self.progress.total_steps:
+            job.cache.is_current = False
 
     @property
     def model(self) -> Model:
@@ -130,6 +137,8 @@ class Trainer:
         job, progress = self.job, self.progress
         if not (steps := progress.steps):
             return
+        if job.cache:
+            job.cache.is_current = False
         feed = job.feed(progress.round, self.ledger.plan, self.mesh, progress.fold)
         ahead = _STEPS_AHEAD if job.compute.runs_ahead(self.mesh) else 0
         earlier_steps, poll = progress.total_steps - progress.position, hosts.Poll()
@@ -161,6 +170,7 @@ class Trainer:
             total_steps=done.total_steps,
             rounds=[*done.rounds, summary],
             start=done.start,
+            is_migrated=done.is_migrated,
         )
         self.checkpoint_if_due(has_progress or steps > 0, is_milestone=True)
 
@@ -199,6 +209,15 @@ class Trainer:
     def wait_for_checkpoint(self) -> None:
         if self._checkpoints:
             self._checkpoints.wait()
+
+    def _migrate(self, checkpoints: Checkpoints) -> None:
+        """Takes only the weights from the newest checkpoint, and ends the warm start with them."""
+        restored = checkpoints.restore({"state": {"params": self.state.params}}, partial=True)
+        assert restored
+        arrays, record = restored
+        self.state = self.state.replace(params=arrays["state"]["params"])
+        kept = {name: record[name] for name in ("total_steps", "start")}
+        self.progress = Progress(fold=self.job.fold_count, is_migrated=True, **kept)
 
     def _agreed(self, tree: Any, name: str) -> Any:
         return shard_state(self.mesh, agreement.from_leader(tree, name))

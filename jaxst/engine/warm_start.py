@@ -58,10 +58,16 @@ def warm_start(trainer: Trainer, origin: Params | None, assess: Assess) -> Start
     job = trainer.job
     if trainer.progress.round == 0:
         _train_folds(trainer, origin)
-        trainer.progress.start = assess(trainer.model)
+        trainer.progress.start = trainer.progress.start or assess(trainer.model)
         trainer.set_method_state(job.first_state(trainer.model.params))
         trainer.finish_round(has_progress=job.teacher is not None)
     average, hints = trainer.start_arrays
+    if trainer.progress.is_migrated:
+        trainer.observer.warn(
+            "An earlier jaxst began this run, with another recipe. It goes on from its saved "
+            "weights under today's recipe, whose rounds start again and are not calibrated."
+        )
+        return Start(None, None, None, trainer.progress.start)
     folds = average and Folds(job.folds, *to_host((average.labeled, average.pool)))
     return Start(folds, origin, hints, trainer.progress.start)
 
@@ -88,7 +94,13 @@ def _set_first_head(trainer: Trainer, anchors: Callable[[], Anchors]) -> None:
     if job.teacher and job.pool and job.descriptions:
         track = functools.partial(trainer.interruptible, label="asking the teacher")
         head, hints = job.teacher.first_head(
-            trainer.model, job.pool, job.descriptions, job.compute, job.key("teacher"), track
+            trainer.model,
+            job.pool,
+            job.descriptions,
+            job.compute,
+            job.key("teacher"),
+            track,
+            job.cache,
         )
         trainer.start_arrays = trainer.start_arrays._replace(hints=hints)
     elif job.labeled and job.probe and job.finetune.probe_c:

@@ -12,6 +12,7 @@ from jaxst.data.tables import Rows
 from jaxst.data.tokenizing import Corpus
 from jaxst.training import passes
 from jaxst.training.compute import ComputeConfig
+from jaxst.training.embeddings import EmbeddingCache
 from jaxst.training.mesh import shard_state, to_host
 from jaxst.training.model import Model
 
@@ -50,17 +51,18 @@ def audit_pool(
     compute: ComputeConfig,
     known: passes.Seen | None = None,
     track: passes.Track = iter,
+    cache: EmbeddingCache | None = None,
 ) -> Audit:
     """Audits every row of `pool`. The model runs only on rows whose outputs are not `known`."""
     anchors = None
     if labeled is not None:
-        seen = passes.run_pass(model, labeled, passes.outputs, compute)
+        seen = passes.run_pass(model, labeled, passes.outputs, compute, cache=cache)
         anchors = shard_state(model.mesh, seen["embeddings"])
     measure = functools.partial(_measure, anchors=anchors)
     if known is None:
-        return Audit(**passes.run_pass(model, pool, measure, compute, track=track))
+        return Audit(**passes.run_pass(model, pool, measure, compute, track=track, cache=cache))
     rest = np.setdiff1d(np.arange(len(pool)), known.index, assume_unique=True)
-    found = passes.run_pass(model, pool, measure, compute, texts=rest, track=track)
+    found = passes.run_pass(model, pool, measure, compute, texts=rest, track=track, cache=cache)
     for name, values in to_host(measure(known)).items():
         blank = np.zeros((len(pool), *values.shape[1:]), values.dtype)
         found.setdefault(name, blank)[known.index] = values

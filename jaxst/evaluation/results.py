@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import softmax
 
 from jaxst.common.paired import as_in_pool
 from jaxst.data.batches import Source
@@ -16,6 +15,7 @@ from jaxst.evaluation import quality
 from jaxst.evaluation.audit import Audit, Suspect, audit_pool, find_suspects
 from jaxst.evaluation.scores import scores
 from jaxst.evaluation.verdict import NO_PSEUDO_LABELS, Baseline, Scored, Verdict, judge
+from jaxst.methods.auto.held_out import of_folds
 from jaxst.training import passes
 from jaxst.training.model import Model
 
@@ -79,16 +79,16 @@ def evaluate(
       sample: the rows of the whole pool that `job.pool` holds.
       track: `track(batches, label=...)` shows the progress of a pass.
     """
-    findings, folds = outcome.findings, outcome.start.folds
-    on_test, held_out = _on_test(job, outcome, test, track), _held_out(job, outcome)
+    findings, on_test = outcome.findings, _on_test(job, outcome, test, track)
+    held_out, held_out_rows = _held_out(job, outcome)
     audit = suspects = None
     if audited is not None:
         labeled = job.labeled.corpus if job.labeled else None
         known = findings.pool and passes.Seen(sample, *findings.pool, None)
         progress = functools.partial(track, label="auditing the pool")
-        audit = audit_pool(outcome.model, audited, labeled, job.compute, known, progress)
-    if held_out and folds:
-        suspects = find_suspects(held_out.truth, held_out.probabilities, folds.held_out)
+        audit = audit_pool(outcome.model, audited, labeled, job.compute, known, progress, job.cache)
+    if held_out:
+        suspects = find_suspects(held_out.truth, held_out.probabilities, held_out_rows)
 
     said = findings.self_trained
     self_trained = len(outcome.rounds) > 1 if said is None else said
@@ -103,9 +103,7 @@ def evaluate(
     return Results(
         verdict=verdict,
         scored=scored,
-        scored_rows=folds.held_out
-        if folds and not on_test
-        else np.arange(len(test.corpus if test else ())),
+        scored_rows=np.arange(len(on_test.truth)) if on_test else held_out_rows,
         accuracy=quality.accuracy(scored) if scored else None,
         by_class=quality.class_scores(scored) if scored else [],
         confusions=quality.confusions(scored) if scored else [],
@@ -127,7 +125,7 @@ def _thresholds(on_test: Scored | None, calibrated: Audit | None) -> list[qualit
 
 def _predict_test(job: Job, test: Source, track: Track, model: Model) -> np.ndarray:
     progress = functools.partial(track, label="scoring the test rows")
-    return passes.predict(model, test.corpus, job.compute, progress)
+    return passes.predict(model, test.corpus, job.compute, progress, job.cache)
 
 
 def _on_test(job: Job, outcome: Outcome, test: Source | None, track: Track) -> Scored | None:
@@ -141,17 +139,20 @@ def _on_test(job: Job, outcome: Outcome, test: Source | None, track: Track) -> S
     return Scored("test", truth, start_hits, predicted)
 
 
-def _held_out(job: Job, outcome: Outcome) -> Scored | None:
-    """The method's out-of-fold probabilities, or else those of the warm start."""
-    folds, findings = outcome.start.folds, outcome.findings
-    if folds is None or job.labeled is None or job.labeled.labels is None:
-        return None
-    truth = job.labeled.labels[folds.held_out]
-    start = final = softmax(folds.held_out_logits, axis=1)
-    if findings.held_out is not None:
-        start, final = findings.held_out[:, folds.held_out]
-    weights = as_in_pool(truth, findings.prior)
-    return Scored("held_out", truth, start.argmax(axis=1) == truth, final, weights)
+def _held_out(job: Job, outcome: Outcome) -> tuple[Scored | None, np.ndarray]:
+    """The method's out-of-fold probabilities, or else the warm start's, and their labeled rows."""
+    both, folds = outcome.findings.held_out, outcome.start.folds
+    if both is None and folds:
+        both = np.stack([of_folds(folds)] * 2)
+    if both is None or job.labeled is None or job.labeled.labels is None:
+        return None, np.zeros(0, int)
+    # Rows that were picked for being hard would understate the accuracy.
+    rows = np.flatnonzero(both[0].any(axis=1) & (True if job.picked is None else ~job.picked))
+    if not len(rows):
+        return None, rows
+    truth, (start, final) = job.labeled.labels[rows], both[:, rows]
+    weights = as_in_pool(truth, outcome.findings.prior)
+    return Scored("held_out", truth, start.argmax(axis=1) == truth, final, weights), rows
 
 
 def _class_counts(job: Job, outcome: Outcome, audit: Audit | None) -> dict[str, list[int]]:

@@ -16,6 +16,7 @@ from jaxst.experiments.task_data import TaskData
 from jaxst.methods.compat import needs_of
 from jaxst.runs.classes import choose_classes, label_indices
 from jaxst.runs.inputs import Inputs
+from jaxst.runs.presets import presets
 from jaxst.runs.settings import Flat, Request, Stored, deciding, is_local
 from jaxst.runs.task import check_task
 
@@ -68,7 +69,8 @@ def task_cells(
     for name, variant in variants.items():
         with located(f"{task}/{name}"):
             request = Request(_without_others_sections(design, task, name))
-            asked, method = request.resolve(stored(_name(task, name, s) for s in design.seeds))
+            begun = stored(_name(task, name, s) for s in design.seeds)
+            asked, method = request.resolve(begun)
             needs, (labeled, pool, _) = needs_of(method), splits[variant.pool_labels]
             if needs.needs_labels and labeled is None:
                 raise JaxstError(
@@ -76,6 +78,10 @@ def task_cells(
                     "Set the task's per_class, and check that its train has labels."
                 )
             inputs = Inputs(labeled, pool, None, ())
+            if not begun:
+                asked, method = request.resolve(
+                    presets=presets(asked, method, inputs, None).settings
+                )
             config = check_task(_for_drawn_rows(asked, data), method, inputs).config
             _check_fit(config, data)
         trains = needs.uses_pool or (needs.uses_labels and labeled is not None)

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from jaxst.data.templates import Template
+from jaxst.data.tokenizing import Corpus
 from jaxst.training.model import Outputs, Params
 from jaxst.training.passes import Measures
 
@@ -23,6 +24,8 @@ class Defaults(NamedTuple):
       folds, probe_c: as in the section `finetune` of the settings.
       epochs, min_steps, max_steps: how long each fold is fine-tuned on the labeled rows.
       rate_factor: multiplies the encoder's default learning rate under a linear head.
+      probe_only: whether a sentence encoder's warm start only fits the head, unless the user sets
+        `finetune.steps`. The rounds then train only the upper half of its layers.
     """
 
     folds: int = 1
@@ -31,6 +34,7 @@ class Defaults(NamedTuple):
     min_steps: int = 50
     max_steps: int | None = None
     rate_factor: float = 1.0
+    probe_only: bool = False
 
 
 class Needs(NamedTuple):
@@ -47,6 +51,8 @@ class Needs(NamedTuple):
         gradient accumulation changes the result.
       defaults: the defaults of the warm start.
       classes, model: the defaults of those two settings, if the method has its own.
+      oldest_checkpoint: the first checkpoint format that holds the method's present state. From
+        an older checkpoint only the weights are taken, and the rounds begin again.
     """
 
     needs_labels: bool = False
@@ -59,6 +65,7 @@ class Needs(NamedTuple):
     defaults: Defaults = Defaults()
     classes: tuple[str, ...] = ()
     model: str | None = None
+    oldest_checkpoint: int = 1
 
 
 class Task(NamedTuple):
@@ -69,6 +76,7 @@ class Task(NamedTuple):
       prior: each class's share of the pool, if the user gave them.
       linear_head: whether the logits are `embeddings @ kernel + bias`, and not entailment scores.
       sentence_encoder: whether the pretrained encoder gives similar texts similar embeddings.
+      probe_c: the inverse penalty of the warm start's head, if only that head saw the labels.
     """
 
     classes: int
@@ -77,6 +85,7 @@ class Task(NamedTuple):
     prior: tuple[float, ...] | None = None
     linear_head: bool = True
     sentence_encoder: bool = True
+    probe_c: float | None = None
 
 
 class Survey(NamedTuple):
@@ -135,6 +144,8 @@ class Evidence(NamedTuple):
       folds: the outputs of the warm start's folds.
       origin: the pretrained parameters from which each fold started.
       hints: [pool, classes], the teacher's logits, and 0 for the rows that it did not score.
+      labeled, pool: the tokenised rows.
+      picked: [labeled], a mask of the rows that were labeled because a model was unsure of them.
     """
 
     measures: Measures
@@ -143,6 +154,9 @@ class Evidence(NamedTuple):
     folds: Folds | None = None
     origin: Params | None = None
     hints: np.ndarray | None = None
+    labeled: Corpus | None = None
+    pool: Corpus | None = None
+    picked: np.ndarray | None = None
 
 
 class Findings(NamedTuple):

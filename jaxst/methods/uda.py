@@ -40,7 +40,7 @@ class Uda(AugmentedConsistency):
             "exp": jnp.exp(5 * (progress - 1)),
             "none": jnp.ones_like(progress),
         }[self.annealing]
-        return 1 - (1 - risen) * (1 - 1 / classes)
+        return 1 - (1 - jnp.asarray(risen)) * (1 - 1 / classes)
 
     def loss(
         self, model: Model, state: State, batches: dict[str, Batch], key: jax.Array, step: Step

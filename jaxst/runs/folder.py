@@ -24,7 +24,13 @@ FORMAT = 2
 _PARTIAL_MODEL = "model.partial"
 _CLUTTER = {LOCK_FILE, ".DS_Store", "Thumbs.db", "lost+found"}
 _RESULTS = {"model", "metrics.json", "report.html"}
-_RESULTS |= {"audit.csv", "label_next.csv", "suspect_labels.csv", "examples.jsonl"}
+_RESULTS |= {
+    "audit.csv",
+    "label_next.csv",
+    "suspect_labels.csv",
+    "examples.jsonl",
+    "embeddings.npz",
+}
 _WRITTEN = {"checkpoints", "rounds", "tensorboard", "log.jsonl", "config.yaml"}
 _WRITTEN |= _RESULTS | {_PARTIAL_MODEL}
 # TensorStore reads these as parts of a URL, and would write checkpoints elsewhere.
@@ -101,6 +107,14 @@ class RunFolder:
             _fill(Path(staged, name), pieces)
             with explaining_refusal(self.name):
                 copy_tree(epath.Path(staged), self.path)
+
+    def write_bytes(self, name: str, content: bytes) -> None:
+        if is_remote(self.path):
+            with explaining_refusal(self.name):
+                (self.path / name).write_bytes(content)
+            return
+        with replacing(Path(self.path / name)) as partial:
+            partial.write_bytes(content)
 
     def write_json(self, name: str, value: Mapping[str, Any]) -> None:
         self.write(name, [versioned.dumps(value, FORMAT)])

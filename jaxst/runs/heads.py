@@ -16,7 +16,8 @@ from jaxst.models.nli import CONTRADICTION, ENTAILMENT_MODEL, NOT_ENTAILMENT, nl
 from jaxst.runs.saved_model import Spec
 from jaxst.training.model import Entailment
 
-SENTENCE_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+SENTENCE_MODEL = "intfloat/e5-small-v2"
+MULTILINGUAL_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _MAX_LENGTH = 128
 _HYPOTHESIS_TOKENS = 32
 
@@ -39,10 +40,6 @@ class StartingModel(NamedTuple):
     pretrained: Pretrained
     spec: Spec
     new_head: bool
-
-
-def default_model(config: Config, can_fit_head: bool) -> str:
-    return SENTENCE_MODEL if can_fit_head and not asks_entailment(config) else ENTAILMENT_MODEL
 
 
 def are_words(descriptions: Sequence[str]) -> bool:

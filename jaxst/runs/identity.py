@@ -21,7 +21,16 @@ from jaxst.runs.settings import Flat, Stored, first_difference
 
 _PACKAGES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "transformers", "tokenizers")
 # Paths may differ between hosts, and only the first host logs.
-_OWN_TO_A_HOST = {"unlabeled", "labeled", "test", "out", "model", "revision", "log"}
+_OWN_TO_A_HOST = {
+    "unlabeled",
+    "labeled",
+    "test",
+    "out",
+    "model",
+    "revision",
+    "log",
+    "embeddings_from",
+}
 _ADVICE = "It was left as it is. Use another --out, or repeat the first command."
 
 

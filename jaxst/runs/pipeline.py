@@ -17,11 +17,11 @@ from jaxst.engine.loop import Outcome, self_train
 from jaxst.errors import JaxstError
 from jaxst.evaluation.results import Results, assess_start, evaluate
 from jaxst.evaluation.verdict import Baseline
-from jaxst.methods import Plan
+from jaxst.methods import Auto, Plan
 from jaxst.models import Pretrained, load_pretrained
 from jaxst.report import files, rounds
 from jaxst.report.summary import Summary, summarize
-from jaxst.runs import identity
+from jaxst.runs import forecast, identity, stored_embeddings
 from jaxst.runs.card import model_card
 from jaxst.runs.examples import EXAMPLES_FILE, Labeled, example_lines
 from jaxst.runs.folder import RunFolder
@@ -29,6 +29,7 @@ from jaxst.runs.identity import RunRecord
 from jaxst.runs.inputs import read_inputs
 from jaxst.runs.metrics import run_metrics
 from jaxst.runs.monitor import Callback, Monitor
+from jaxst.runs.presets import presets
 from jaxst.runs.saved_model import SavedModel
 from jaxst.runs.settings import Request, deciding, is_local
 from jaxst.runs.setup import Setup, prepare, setup_notes
@@ -54,6 +55,7 @@ def _read_task(
     folder: RunFolder | None = None,
     stored: RunRecord | None = None,
     say: Callable[[str], None] = lambda note: None,
+    accelerators: int | None = None,
 ) -> CheckedTask:
     """Reads and checks the rows, and refuses them or the settings if they are not `stored`'s.
 
@@ -64,6 +66,11 @@ def _read_task(
     inputs = read_inputs(**named | dict(sources), options=config.data)
     for note in inputs.notes:
         say(note)
+    if not stored:
+        preset = presets(config, method, inputs, accelerators)
+        config, method = request.resolve(presets=preset.settings)
+        for note in preset.notes:
+            say(note)
     if folder and stored:
         stored.check_rows(inputs.digests, folder.name)
     task = check_task(config, method, inputs)
@@ -72,9 +79,9 @@ def _read_task(
     return task
 
 
-def dry_run(*layers: configs.Layer) -> Setup:
+def dry_run(*layers: configs.Layer, accelerators: int | None = None) -> Setup:
     """Prepares the run that these settings describe, without its test rows, and trains nothing."""
-    task = _read_task(Request(configs.combined(*layers)), {"test": None})
+    task = _read_task(Request(configs.combined(*layers)), {"test": None}, accelerators=accelerators)
     if not task.inputs.parts:
         raise JaxstError("The rows decide the shapes. Give --unlabeled or --labeled.")
     return prepare(task)
@@ -166,6 +173,9 @@ def _announce(task: CheckedTask, setup: Setup, model: Model, monitor: Monitor) -
         monitor.warn(f"The settings under {section} have no effect on the method {config.method}.")
     for note in setup_notes(task, setup):
         monitor.warn(note)
+    if config.log.progress and isinstance(task.method, Auto):
+        seconds = forecast.expected_seconds(setup, task.method, forecast.measured_speed())
+        monitor.say(f"At --effort {config.effort}, expect about {forecast.in_words(seconds)}.")
 
 
 @contextlib.contextmanager
@@ -222,6 +232,7 @@ def _train(
         saved = SavedModel(trained, setup.spec, card, _examples(task, setup))
         if folder:
             context = _report_context(task, setup, outcome, summary)
+            hosts.on_leader(lambda: _write_embeddings(folder, setup))
             hosts.on_leader(lambda: _write(folder, saved, results, metrics, context))
             monitor.say(f"The report is {folder.path / 'report.html'}")
     return Finished(metrics, saved)
@@ -275,6 +286,14 @@ def _write(
     for name, pieces in files.report_files(results, metrics, context).items():
         folder.write(name, pieces)
     folder.write_json("metrics.json", metrics)
+
+
+def _write_embeddings(folder: RunFolder, setup: Setup) -> None:
+    if entries := setup.job.cache and setup.job.cache.entries():
+        encoder = stored_embeddings.encoder_digest(setup.pretrained, setup.config.compute.dtype)
+        folder.write_bytes(
+            stored_embeddings.EMBEDDINGS_FILE, stored_embeddings.to_bytes(entries, encoder)
+        )
 
 
 def _write_round(

@@ -21,7 +21,7 @@ Flat: TypeAlias = dict[str, Any]
 
 # These change where and how the work is done, but not its result, beyond rounding.
 _FREE = {
-    *("unlabeled", "labeled", "test", "out", "checkpoint", "log", "report"),
+    *("unlabeled", "labeled", "test", "out", "checkpoint", "log", "report", "embeddings_from"),
     *(f"compute.{key}" for key in ("fsdp", "remat", "pass_tokens", "distributed")),
     *("compute.attention", "compute.asynchronous"),
 }
@@ -42,10 +42,14 @@ class Request(NamedTuple):
     settings: Mapping[str, Any]
     method: Method | None = None
 
-    def resolve(self, stored: Stored | None = None) -> tuple[Config, Method]:
-        """Fills in what the user left out from `stored`, or else from today's defaults."""
+    def resolve(
+        self, stored: Stored | None = None, presets: Flat | None = None
+    ) -> tuple[Config, Method]:
+        """Fills in what the user left out from `stored`, or else from `presets` and defaults."""
         given = self._flat()
-        config = configs.parse(self.settings)
+        config = configs.parse(
+            self.settings, {k: v for k, v in (presets or {}).items() if k not in given}
+        )
         if stored:
             own = {*given, *stored.given, *_READING}
             # Another method is refused later, and could not read this one's settings.

@@ -18,10 +18,11 @@ from jaxst.engine.job import Job, derive_key
 from jaxst.errors import JaxstError
 from jaxst.methods.protocols import Augmenter, Reviewer, implements
 from jaxst.models import Pretrained, load_pretrained
-from jaxst.runs import heads
+from jaxst.runs import heads, stored_embeddings
 from jaxst.runs.saved_model import Spec, read_spec
 from jaxst.runs.task import CheckedTask
 from jaxst.runs.teaching import make_teacher
+from jaxst.training.embeddings import EmbeddingCache
 from jaxst.training.mesh import make_mesh, shard_state
 from jaxst.training.model import Model
 from jaxst.training.optimizer import split_frozen
@@ -92,6 +93,13 @@ def prepare(task: CheckedTask, pretrained: Pretrained | None = None) -> Setup:
     teacher = None
     if task.has_teacher and start.new_head and pool:
         teacher = make_teacher(config, pretrained, pool)
+    cache = None
+    if needs.defaults.probe_only and linear_head and not (labeled and config.finetune.steps):
+        encoder, run = (
+            stored_embeddings.encoder_digest(pretrained, config.compute.dtype),
+            config.embeddings_from,
+        )
+        cache = EmbeddingCache(stored_embeddings.read(run, encoder) if run else None)
     job = Job(
         method=task.method,
         classes=len(spec.classes),
@@ -109,6 +117,7 @@ def prepare(task: CheckedTask, pretrained: Pretrained | None = None) -> Setup:
         prior=task.prior,
         linear_head=linear_head,
         sentence_encoder=linear_head and pretrained.architecture.is_sentence_encoder,
+        cache=cache,
     )
     spec, size = _with_named_columns(spec, config), len(inputs.pool or ()) if pool else 0
     return Setup(config, start.pretrained, spec, job, test or None, sample, size, continues)
@@ -123,7 +132,8 @@ def setup_notes(task: CheckedTask, setup: Setup) -> list[str]:
         if corpus.truncated
     ]
     notes += _unknown_token_notes(setup)
-    if setup.job.labeled and setup.job.fold_count == 1 < task.needs.defaults.folds:
+    job = setup.job
+    if job.labeled and job.fold_count == 1 < task.needs.defaults.folds and not job.task.probe_c:
         notes.append(
             "No labeled rows are held out, so nothing is calibrated or checked against them. "
             "That needs two rows of a class, folds, and a model that jaxst did not train."
@@ -223,6 +233,22 @@ def _resolved(
     architecture, entailment = start.pretrained.architecture, spec.entailment is not None
     if continues or spec.judges_suppositions:
         defaults = defaults._replace(folds=1)  # The model may have trained on the held-out rows.
+    frozen = 0
+    # Pairs need fine-tuning, because a sentence encoder was not trained to compare two texts.
+    if (
+        defaults.probe_only
+        and architecture.is_sentence_encoder
+        and not (entailment or spec.is_pair)
+    ):
+        frozen = architecture.num_layers // 2
+        asked = config.finetune
+        if (
+            start.new_head
+            and asked.head_init == "probe"
+            and not asked.steps
+            and (asked.folds or 1) == 1
+        ):
+            defaults = defaults._replace(folds=1, epochs=0, min_steps=0)
     has_nli_head = entailment or (spec.judges_suppositions and not start.new_head)
     new_cls_head = start.new_head and architecture.pooler_activation is not None
     return dataclasses.replace(
@@ -234,5 +260,7 @@ def _resolved(
             config.data, max_length=spec.wording.max_length, truncation=spec.wording.truncation
         ),
         finetune=config.finetune.for_task(labeled, new_cls_head, defaults),
-        optimizer=config.optimizer.for_model(architecture, has_nli_head, defaults.rate_factor),
+        optimizer=config.optimizer.for_model(
+            architecture, has_nli_head, defaults.rate_factor, frozen
+        ),
     )

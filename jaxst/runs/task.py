@@ -11,6 +11,7 @@ from jaxst.methods import Method, Needs
 from jaxst.methods.compat import needs_of
 from jaxst.methods.protocols import Reworder, implements
 from jaxst.methods.records import Rewording
+from jaxst.models.nli import ENTAILMENT_MODEL
 from jaxst.runs import heads
 from jaxst.runs.classes import choose_classes, class_shares, label_indices
 from jaxst.runs.inputs import Inputs
@@ -56,12 +57,24 @@ def check_task(config: Config, method: Method, inputs: Inputs) -> CheckedTask:
     with_labels = {role: rows for role, rows in inputs.parts.items() if role != "unlabeled"}
     labels = {role: label_indices(rows, names) for role, rows in with_labels.items()}
     prior = class_shares(config.class_prior, names)
-    # A pair of texts cannot be compared with a description, so pairs need a template instead.
-    has_teacher = needs.uses_descriptions and inputs.labeled is None and not inputs.is_pair
-    can_fit_head = has_teacher or (needs.uses_labels and inputs.labeled is not None)
-    model = config.model or needs.model or heads.default_model(config, can_fit_head)
+    model, has_teacher = (
+        config.model or default_model(config, needs, inputs),
+        _has_teacher(needs, inputs),
+    )
     config = dataclasses.replace(config, classes=classes, model=model)
     return CheckedTask(config, method, needs, inputs, labels, prior, rewordings, has_teacher, saved)
+
+
+def default_model(config: Config, needs: Needs, inputs: Inputs) -> str:
+    """A sentence encoder if a new head can be fitted to the task, and else an entailment model."""
+    can_fit_head = _has_teacher(needs, inputs) or (needs.uses_labels and inputs.labeled is not None)
+    is_linear = can_fit_head and not heads.asks_entailment(config)
+    return needs.model or (heads.SENTENCE_MODEL if is_linear else ENTAILMENT_MODEL)
+
+
+def _has_teacher(needs: Needs, inputs: Inputs) -> bool:
+    # A pair of texts cannot be compared with a description, so pairs need a template instead.
+    return needs.uses_descriptions and inputs.labeled is None and not inputs.is_pair
 
 
 def _check_needs(config: Config, needs: Needs, inputs: Inputs) -> None:

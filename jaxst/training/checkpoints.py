@@ -13,7 +13,7 @@ from jaxst.common.options import Count, NonNegative, options
 from jaxst.errors import JaxstError, is_exhaustion
 from jaxst.training import orbax_tasks
 
-FORMAT = 1
+FORMAT = 2  # Format 1 differs only in the state of the method `auto`.
 
 
 @options
@@ -62,8 +62,16 @@ class Checkpoints:
         with self._writing():
             self._manager.wait_until_finished()
 
-    def restore(self, like: Any) -> tuple[Any, dict[str, Any]] | None:
+    def newest_format(self) -> int:
+        """The format of the newest checkpoint, or today's if there is none."""
+        if (number := self._manager.latest_step()) is None:
+            return FORMAT
+        return self._read(number, record=ocp.args.JsonRestore()).get("format", FORMAT)
+
+    def restore(self, like: Any, partial: bool = False) -> tuple[Any, dict[str, Any]] | None:
         """Reads the newest checkpoint, whichever devices wrote it.
+
+        With `partial`, the checkpoint may hold more arrays than `like` asks for.
 
         Returns:
           The arrays, with the structure and shardings of the pytree `like`, and the record.
@@ -73,13 +81,19 @@ class Checkpoints:
         if number is None:
             return None
         record = self._read(number, record=ocp.args.JsonRestore())
-        if record.pop("format", None) != FORMAT:
+        if record.pop("format", None) not in range(1, FORMAT + 1):
             raise JaxstError(f"A newer jaxst wrote {self._folder}. Upgrade jaxst to resume it.")
         targets = {
             name: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=leaf.sharding)
             for name, leaf in _by_name(like).items()
         }
-        saved = self._read(number, arrays=ocp.args.StandardRestore(targets))
+        if partial:
+            wanted = ocp.checkpoint_utils.construct_restore_args(targets)
+            args = ocp.args.PyTreeRestore(targets, restore_args=wanted, partial_restore=True)
+            with self._reading(number), ocp.PyTreeCheckpointer() as reader:
+                saved = reader.restore(self._folder / str(number) / "arrays", args=args)
+        else:
+            saved = self._read(number, arrays=ocp.args.StandardRestore(targets))
 
         def pick(path: jax.tree_util.KeyPath, leaf: jax.Array) -> jax.Array:
             return saved[_name(path)] if leaf.size else leaf
@@ -101,8 +115,13 @@ class Checkpoints:
             ) from error
 
     def _read(self, number: int, **item: Any) -> Any:
-        try:
+        with self._reading(number):
             return self._manager.restore(number, args=ocp.args.Composite(**item))[next(iter(item))]
+
+    @contextlib.contextmanager
+    def _reading(self, number: int) -> Iterator[None]:
+        try:
+            yield
         except Exception as error:
             if is_exhaustion(error):
                 raise

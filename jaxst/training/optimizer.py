@@ -26,13 +26,18 @@ class OptimizerConfig:
     clip_norm: Positive | None = 1.0
     schedule: Literal["linear", "constant"] = "linear"
     freeze_words: bool = True
-    freeze_layers: Natural = 0
+    freeze_layers: Natural | None = None
 
     def for_model(
-        self, architecture: Architecture, entailment: bool, rate_factor: float = 1.0
+        self,
+        architecture: Architecture,
+        entailment: bool,
+        rate_factor: float = 1.0,
+        frozen: int = 0,
     ) -> "OptimizerConfig":
-        """A copy in which the learning rates that the user did not set suit this model."""
-        if self.freeze_layers > architecture.num_layers:
+        """A copy in which the learning rates and the `frozen` layers are filled in, unless set."""
+        frozen = frozen if self.freeze_layers is None else self.freeze_layers
+        if frozen > architecture.num_layers:
             raise JaxstError(
                 f"optimizer.freeze_layers is {self.freeze_layers}, but the model has only "
                 f"{architecture.num_layers}. Set it to at most that."
@@ -43,7 +48,10 @@ class OptimizerConfig:
         # A new head on unit vectors must grow large weights, while an NLI head is already trained.
         head_rate = rate if entailment else 1e-2 if architecture.normalize else 1e-3
         return dataclasses.replace(
-            self, learning_rate=rate, head_learning_rate=self.head_learning_rate or head_rate
+            self,
+            learning_rate=rate,
+            head_learning_rate=self.head_learning_rate or head_rate,
+            freeze_layers=frozen,
         )
 
     def rate_scale(self, position: int, steps: int) -> float:
@@ -69,7 +77,7 @@ def _matrices(params: Params) -> Params:
 
 def split_frozen(params: Params, config: OptimizerConfig) -> tuple[Params, Params]:
     """Splits `params` into (trained, frozen). Frozen ones get no gradient or optimiser state."""
-    lower = {f"layer_{i}" for i in range(config.freeze_layers)}
+    lower = {f"layer_{i}" for i in range(config.freeze_layers or 0)}
     if lower:
         lower.add("embeddings")
 

@@ -14,8 +14,10 @@ from jaxst.data.tokenizing import Corpus
 from jaxst.errors import JaxstError
 from jaxst.training import agreement
 from jaxst.training.compute import ComputeConfig
+from jaxst.training.embeddings import EmbeddingCache
 from jaxst.training.mesh import shard_rows, start_fetching, to_host
 from jaxst.training.model import Model
+from jaxst.training.probe import head_logits
 
 Measures = dict[str, Any]
 Track = Callable[[range], Iterable[int]]
@@ -70,6 +72,7 @@ def run_pass(
     dropout_passes: int = 0,
     key: jax.Array | None = None,
     track: Track = iter,
+    cache: EmbeddingCache | None = None,
 ) -> Measures:
     """Runs the model over a corpus, and collects what `measure` computes from each batch.
 
@@ -80,13 +83,26 @@ def run_pass(
         alone, so another selection does not recompile.
       dropout_passes, key: How many extra passes to make with dropout, and their random key.
       track: Wraps the range of batches, to show progress.
+      cache: Spares the encoder the texts that it has seen, for a model with a linear head.
 
     Returns:
       A NumPy array for each name, with an entry for every text of the corpus. Texts that were not
       selected hold zeros.
     """
-    shape = packing.row_shape(corpus.lengths, compute.packing)
     texts = np.arange(len(corpus)) if texts is None else texts
+    if cache and cache.serves(corpus) and len(texts) and not dropout_passes:
+
+        def embed(rows: np.ndarray) -> np.ndarray:
+            return run_pass(model, corpus, outputs, compute, texts=rows, track=track)["embeddings"][
+                rows
+            ]
+
+        embeddings = cache.embeddings(corpus, texts, embed)
+        logits = head_logits(to_host(model.all_params["head"]), embeddings)
+        seen = Seen(texts, logits, embeddings, None)  # type: ignore[arg-type]
+        return _collected([(texts, measure(seen))], len(corpus))
+
+    shape = packing.row_shape(corpus.lengths, compute.packing)
     layout = packing.pack(texts, corpus.lengths, shape)
     rows = compute.pass_rows(model.mesh, shape.length * corpus.views)
     if model.mesh.is_multi_process:
@@ -101,21 +117,32 @@ def run_pass(
         seen = pass_step(model, batch, key if dropout_passes else None, dropout_passes)
         return part.ravel(), start_fetching(measure(seen))
 
+    return _collected(_one_ahead(map(launch, track(range(0, len(layout), rows)))), len(corpus))
+
+
+def _collected(batches: Iterable[tuple[np.ndarray, Measures]], texts: int) -> Measures:
+    """Puts each batch's results at its texts' places."""
     results: Measures = {}
-    for index, measures in _one_ahead(map(launch, track(range(0, len(layout), rows)))):
+    for index, measures in batches:
         present = np.flatnonzero(index != packing.EMPTY)
         for name, values in to_host(measures).items():
             if name not in results:
-                results[name] = np.zeros((len(corpus), *values.shape[1:]), values.dtype)
+                results[name] = np.zeros((texts, *values.shape[1:]), values.dtype)
             results[name][index[present]] = values[present]
     return results
 
 
 def predict(
-    model: Model, corpus: Corpus, compute: ComputeConfig, track: Track = iter
+    model: Model,
+    corpus: Corpus,
+    compute: ComputeConfig,
+    track: Track = iter,
+    cache: EmbeddingCache | None = None,
 ) -> np.ndarray:
     """The class probabilities of every text, [texts, classes]."""
-    predicted = run_pass(model, corpus, probabilities, compute, track=track)["probabilities"]
+    predicted = run_pass(model, corpus, probabilities, compute, track=track, cache=cache)[
+        "probabilities"
+    ]
     check_finite(predicted)
     return predicted
 

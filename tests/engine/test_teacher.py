@@ -121,7 +121,7 @@ def test_a_teacher_must_be_an_entailment_model(train, checkpoint):
 @pytest.mark.parametrize(
     ("pool", "settings", "model"),
     [
-        (["a"], {}, "MiniLM"),
+        (["a"], {}, "e5-small"),
         (["a"], {"template": "sst2"}, "nli"),
         ([("a", "b")], {}, "nli"),
         (["a"], {"method": "gnc"}, "nli"),

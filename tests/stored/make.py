@@ -34,6 +34,7 @@ def write_all():
     """Into the working folder, with relative paths only."""
     task = toy.task(toy.write_model("sentence", "sentence"))
     task["config"] |= {"method": "auto", "auto": {"batch_size": 9, "drawn_rows": 60}}
+    del task["config"]["finetune"]
     files, teacher = toy.write_task(Path(), task), toy.write_model("teacher", "bert-nli")
     with contextlib.suppress(KeyboardInterrupt):
         jaxst.train(files["config"], out="interrupted", callback=stop_in_round_one)

@@ -13,10 +13,13 @@ import yaml
 import jaxst
 from jaxst import cli
 from jaxst.experiments import folder as experiments
+from jaxst.methods import Auto
+from jaxst.models import load_pretrained
 from jaxst.runs import folder as runs
 from jaxst.runs import saved_model
 from jaxst.training import checkpoints
 from tests import toy
+from tests.resuming import interrupt
 from tests.stored.make import NLI, PROBES
 
 LATER_DEFAULTS = {"auto.k": 3, "gnc.alpha": 1.5, "optimizer.weight_decay": 0.5, "seed": 7}
@@ -53,6 +56,28 @@ def test_a_finished_run_is_recognised_and_left_alone(change_defaults):
     assert toy.snapshot("finished") == before
 
 
+@pytest.mark.parametrize("_unpacked", [1], indirect=True)
+def test_an_interrupted_run_of_the_first_recipe_goes_on_from_its_weights(monkeypatch):
+    def query(params):
+        return np.array(params["layer_0"]["attention"]["query"]["kernel"])
+
+    starts, review = [], Auto.review
+
+    def spy(self, state, task, round, evidence, params):
+        starts.append(query(params))
+        return review(self, state, task, round, evidence, params)
+
+    monkeypatch.setattr(Auto, "review", spy)
+    interrupt("config.yaml", "interrupted", 21)  # The migration must outlast a second stop.
+    run = jaxst.train("config.yaml", out="interrupted")
+    assert any("goes on from its saved weights" in note for note in run.metrics["warnings"])
+    assert run.metrics["steps"] == 19 + run.metrics["rounds"][1]["steps"]
+    assert np.abs(starts[0] - query(load_pretrained("sentence").params)).max() > 1e-4
+    answers = run.model.predict_proba(PROBES).argmax(axis=1)
+    np.testing.assert_array_equal(answers, np.argmax(expected("finished"), axis=1))
+
+
+@pytest.mark.parametrize("_unpacked", range(2, NEWEST + 1), indirect=True)
 def test_an_interrupted_run_ends_where_the_whole_one_did():
     run = jaxst.train("config.yaml", out="interrupted")
     assert run.metrics["resumed_from_step"] == run.metrics["rounds"][0]["steps"] + 1

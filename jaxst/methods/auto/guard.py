@@ -3,6 +3,7 @@
 import enum
 
 import numpy as np
+from scipy.special import ndtr
 
 from jaxst.common.paired import compare
 
@@ -13,6 +14,9 @@ _MOST_DRIFT = 0.2
 _COMMON, _REMAINDER = 0.05, 0.2
 # In a smaller pool, a few rows changing class would pass for drift.
 FEWEST_ROWS = 30
+# Pseudo-labels usually help, so they keep half their weight until they lose by this many
+# standard errors.
+_HEAD_START = 1.5
 
 
 class Alarm(enum.IntEnum):
@@ -23,6 +27,7 @@ class Alarm(enum.IntEnum):
     VANISHED = 4
     DRIFT = 5
     DISAGREEMENT = 6
+    REPEATS = 7
 
 
 REASONS = {
@@ -32,12 +37,20 @@ REASONS = {
     Alarm.VANISHED: "a class nearly vanished from the predictions",
     Alarm.DRIFT: f"the class shares moved by more than {_MOST_DRIFT:.0%}",
     Alarm.DISAGREEMENT: f"over {1 - _LEAST_AGREEMENT:.0%} of the pool changed class",
+    Alarm.REPEATS: f"the pool repeats fewer than {FEWEST_ROWS} distinct texts",
 }
 
 
 def is_worse(before: np.ndarray, after: np.ndarray, weights: np.ndarray | None = None) -> bool:
     """Whether the hits `after` are fewer than chance would explain."""
     return len(before) > 0 and compare(before, after, weights).high < 0
+
+
+def trust(before: np.ndarray, after: np.ndarray, weights: np.ndarray) -> float:
+    """The weight of the pseudo-labels, whose hits are `after`, in a blend with the start."""
+    _, _, low, high = compare(before, after, weights)
+    standard_error = (high - low) / 4
+    return float(ndtr((low + high) / 2 / standard_error + _HEAD_START))
 
 
 def check_pseudo_labels(predicted: np.ndarray, pseudo_labels: np.ndarray) -> Alarm:

@@ -1,138 +1,131 @@
-"""Pseudo-labels for the pool, and a cross-validated estimate of their accuracy."""
+"""The first pseudo-labels. Each kind of warm start has its own labeler."""
 
-import dataclasses
-import functools
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import softmax
 
-from jaxst import kernels
-from jaxst.methods.auto.calibration import estimate_prior, scale_for, without_class_bias
-from jaxst.methods.auto.refining import Known, Queries, Rules, refine
-from jaxst.methods.records import Anchors, Evidence, Task
-from jaxst.training.probe import fit_head, head_logits
-
-_FIRST_GUESS_C = 30.0
-# Smoothing over k neighbours blurs the classes unless each has several times k rows.
-_ROWS_PER_NEIGHBOR = 3
-# A fold's labels are hidden half at a time, so that each estimate uses nearly all the labels.
-_PARTS = 2
+from jaxst.methods.auto import guard, held_out, ordering
+from jaxst.methods.auto.guessing import guesser
+from jaxst.methods.auto.prior import estimate_prior
+from jaxst.methods.auto.refinement import UNKNOWN_LABEL, Rules, refine
+from jaxst.methods.auto.scaling import normalised, without_class_bias
+from jaxst.methods.auto.view import View
 
 
-@dataclasses.dataclass(frozen=True)
-class Labeler:
-    """Labels the pool under one model. `accuracy` is about how often that model is right.
+class Labeling(NamedTuple):
+    """Pseudo-labels, and the evidence of how good they are.
 
-    `is_student` says that the model has trained on pseudo-labels. Its logits are then a better
-    first guess than a fit to the labeled rows.
+    Attributes:
+      targets: [pool, classes], the pool's probabilities.
+      prior: [classes], the shares that were given or estimated.
+      held_out: as in `Findings`, with zeros for the rows that could not be held out.
+      start_accuracy, accuracy: on held-out rows, of the warm start and of the pseudo-labels.
     """
 
-    task: Task
-    evidence: Evidence
-    rules: Rules
-    k: int
-    accuracy: float
-    is_student: bool
+    targets: np.ndarray
+    prior: np.ndarray
+    held_out: np.ndarray
+    start_accuracy: np.float32 = held_out.UNKNOWN
+    accuracy: np.float32 = held_out.UNKNOWN
 
-    def pool(self) -> tuple[np.ndarray, np.ndarray | None]:
-        """Probabilities [pool, classes], and the shares that they were held to, if any."""
-        belief, prior = self._refined(np.ones(self.task.labeled, bool))
-        return belief[: self._pool], prior
 
-    def held_out(self) -> np.ndarray:
-        """As `Findings.held_out`.
+def from_probe(view: View, rules: Rules, probe_c: float, blend: bool) -> Labeling:
+    """Labels the pool under an encoder that has not seen the labels, so all of it can be validated.
 
-        The pool too is seen through the fold's model: one that has trained on a row moves that
-        row's neighbours towards its label, which flatters the estimate by several points.
-        """
-        folds, anchors = self.evidence.folds, self.evidence.anchors
-        assert folds
-        assert anchors
-        found = np.zeros((2, self.task.labeled, self.task.classes), np.float32)
-        for fold, (logits, embeddings) in enumerate(zip(*folds.labeled, strict=True)):
-            pool = {name: seen[fold] for name, seen in folds.pool._asdict().items()}
-            seen = Evidence(
-                pool, Anchors(embeddings, anchors.labels, logits), self.evidence.descriptions
-            )
-            labeler = dataclasses.replace(self, evidence=seen)
-            rows = np.flatnonzero(folds.assigned == fold)
-            rows = rows[np.argsort(anchors.labels[rows], kind="stable")]
-            for hidden in (rows[part::_PARTS] for part in range(min(_PARTS, len(rows)))):
-                shown = ~np.isin(np.arange(self.task.labeled), hidden)
-                alone = labeler._first_guess(labeler._known(shown, with_descriptions=False))
-                both = np.stack([softmax(alone, axis=1), labeler._refined(shown)[0]])
-                found[:, hidden] = both[:, labeler._pool + hidden]
-        return found
+    With `blend`, the pseudo-labels give way to the warm start as far as they lose to it.
+    """
+    labels, labeled = view.labels, view.labeled
+    targets, prior, refined = _cross_validated(view, rules)
+    alone = held_out.of_probe(view.embeddings[:labeled], labels, probe_c)
+    weights = held_out.row_weights(labels, view.is_picked, prior)
+    scored = alone.any(axis=1)
+    if blend and weights[scored].any():
+        before, after = (p[scored].argmax(axis=1) == labels[scored] for p in (alone, refined))
+        trust = guard.trust(before, after, weights[scored])
+        start = softmax(view.logits[labeled:], axis=1)
+        targets, refined = start + trust * (targets - start), alone + trust * (refined - alone)
+    both = np.stack([alone, refined]) * scored[:, None]
+    return Labeling(targets, prior, both, *(held_out.accuracy(p, labels, weights) for p in both))
 
-    def _refined(self, shown: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        """Probabilities for the pool and then the labeled rows, from the labels `shown`."""
-        rules = self.rules._replace(smoothing=self.rules.smoothing * (self._neighbors > 1))
-        if not self.task.linear_head:  # An NLI model's embeddings do not cluster by class.
-            rules = rules._replace(refinements=0, smoothing=0.0)
-        known = self._known(shown, with_descriptions=True)
-        guess = self._first_guess(known)
-        prior = self._prior(guess[: self._pool], known)
-        return np.asarray(refine(guess, self._queries, known, self.accuracy, prior, rules)), prior
 
-    def _prior(self, guess: np.ndarray, known: Known) -> np.ndarray | None:
-        """The given or estimated class prior. Without labels, `guess` is too biased to tell."""
-        if self.task.prior is not None:
-            return np.array(self.task.prior, np.float32)
-        if not self.task.labeled:
-            return None
-        labels = known.labels[: self.task.labeled][known.weights[: self.task.labeled] > 0]
-        counts = np.maximum(np.bincount(labels, minlength=self.task.classes), 1)
-        probabilities = softmax(guess * np.asarray(scale_for(guess, self.accuracy)), axis=1)
-        return np.asarray(estimate_prior(probabilities, counts))
+def from_fine_tuned(view: View, rules: Rules, linear_head: bool) -> Labeling:
+    """The model knows the labels, so only the warm start's folds can say how good it is."""
+    labels, both = view.labels, _no_held_out(view)
+    refits = linear_head and len(np.unique(labels)) == view.classes
 
-    def _first_guess(self, known: Known) -> np.ndarray:
-        """A fit to the known rows with all classes counting alike, or else the model's logits."""
-        shown = known.weights > 0
-        labels = known.labels[shown]
-        counts = np.bincount(labels, minlength=self.task.classes)
-        if self.is_student:
-            return self._every("logits")
-        if self.task.linear_head and self.task.labeled and counts.all():
-            weights = counts.mean() / counts[labels]
-            head = fit_head(known.features[shown], labels, _FIRST_GUESS_C, weights, rough=True)
-            return head_logits(head, self._queries.features)
-        logits = self._every("logits")
-        is_raw_entailment = not (self.task.linear_head or self.task.labeled)
-        # Two classes may share one statement, whose two logits are already set against each other.
-        return without_class_bias(logits) if is_raw_entailment and len(counts) > 2 else logits
+    def label(seen: View, shown: np.ndarray) -> np.ndarray:
+        space, guess = seen.space(rules.k), seen.logits
+        if refits:  # Unlike the model, this fit favours no class.
+            guess = guesser(space, labels, None, rules.smoothing)(shown)
+        return refine(space, guess, np.where(shown, labels, UNKNOWN_LABEL), rules)
 
-    def _known(self, shown: np.ndarray, with_descriptions: bool) -> Known:
-        """The labeled rows, then the descriptions."""
-        anchors, described = self.evidence.anchors, self.evidence.descriptions
-        labels = np.zeros(0, np.int32) if anchors is None else anchors.labels
-        known = Known(self._queries.features[self._pool :], labels, shown.astype(np.float32))
-        if described is None or not with_descriptions:
-            return known
-        classes = np.arange(self.task.classes, dtype=np.int32)
-        added = Known(self._features(described), classes, np.ones(len(classes), np.float32))
-        return Known(*map(np.concatenate, zip(known, added, strict=True)))
+    accuracies = held_out.UNKNOWN, held_out.UNKNOWN
+    if folds := view.folds:
+        truth, alone = labels[folds.held_out], held_out.of_folds(folds)
+        if not rules.is_given and len(np.unique(truth)) == view.classes:
+            pool_mean = view.logits[view.labeled :].mean(axis=0)
+            rules = rules._replace(prior=estimate_prior(folds.held_out_logits, truth, pool_mean))
+        weights = held_out.row_weights(labels, view.is_picked, rules.prior)
+        accuracies = (held_out.accuracy(alone, labels, weights),) * 2
+        rules = rules._replace(accuracy=held_out.known_or_assumed(accuracies[0]))
+        if refits:
+            both[0] = alone
+            for fold in range(len(folds.labeled.logits)):
+                hidden = folds.assigned == fold
+                both[1, hidden] = label(view.in_fold(fold), ~hidden)[: view.labeled][hidden]
+            accuracies = accuracies[0], held_out.accuracy(both[1], labels, weights)
+    targets = label(view, np.ones(len(labels), bool))[view.labeled :]
+    return Labeling(targets, rules.prior, both, *accuracies)
 
-    @property
-    def _pool(self) -> int:
-        return len(self.evidence.measures["logits"])
 
-    @property
-    def _neighbors(self) -> int:
-        return max(1, min(self.k, self._pool // (_ROWS_PER_NEIGHBOR * self.task.classes)))
+def from_teacher(view: View, rules: Rules, linear_head: bool) -> Labeling:
+    """Without labels, the teacher's predictions are the only evidence of the classes' shares."""
+    guess = view.logits if view.hints is None else view.logits + view.hints
+    # Two classes may share one statement, whose two logits are already set against each other.
+    if not linear_head and view.classes > 2:
+        guess = without_class_bias(guess)
+    if not rules.is_given:
+        counts = np.bincount(guess.argmax(axis=1), minlength=view.classes)
+        rules = rules._replace(prior=normalised(counts + 1.0))
+    targets = refine(view.space(rules.k), guess, view.labels, rules)
+    return Labeling(targets, rules.prior, _no_held_out(view))
 
-    @functools.cached_property
-    def _queries(self) -> Queries:
-        features = self._features(self._every("embeddings"))
-        _, neighbors = kernels.knn(features, features[: self._pool], self._neighbors)
-        hints = self.evidence.hints
-        hints = np.zeros((self._pool, self.task.classes), np.float32) if hints is None else hints
-        return Queries(features, neighbors, hints)
 
-    def _every(self, name: str) -> np.ndarray:
-        pool, anchors = self.evidence.measures[name], self.evidence.anchors
-        return pool if anchors is None else np.concatenate([pool, getattr(anchors, name)])
+def _cross_validated(view: View, rules: Rules) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Labels the pool, and repeats that once for each fold with the fold's labels hidden.
 
-    def _features(self, embeddings: np.ndarray) -> np.ndarray:
-        """Centres the embeddings on the pool's mean, and scales them to unit length."""
-        centred = embeddings - self.evidence.measures["embeddings"].mean(axis=0)
-        return centred / np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-9)
+    Returns:
+      The pool's probabilities, the prior, and each labeled row's held-out probabilities.
+    """
+    labels, labeled, space = view.labels, view.labeled, view.space(rules.k)
+    guess = guesser(space, labels, view.tokens, rules.smoothing)
+    folds = held_out.stratified_folds(labels)
+    first, guesses = guess(folds >= 0), [guess(folds != fold) for fold in np.unique(folds)]
+    found = np.stack([scores[:labeled] for scores in guesses])[folds, np.arange(labeled)]
+    # Rows that were picked for being hard misstate both the accuracy and the shares.
+    usual = ~view.is_picked
+    if len(np.unique(labels[usual])) < view.classes:
+        usual = np.ones(labeled, bool)
+    rules = rules._replace(accuracy=float(np.mean((found.argmax(axis=1) == labels)[usual])))
+    if not rules.is_given:
+        prior = estimate_prior(found[usual], labels[usual], first[labeled:].mean(axis=0))
+        rules = rules._replace(prior=prior)
+    positions = ordering.find_scale(first[labeled:], found[usual], labels[usual])
+    if positions is not None and not rules.is_given:
+        # Neighbours on a scale are hard to tell apart, so their estimated shares count by half.
+        rules = rules._replace(prior=normalised(rules.prior + 1 / view.classes))
+
+    def refined(scores: np.ndarray, shown: np.ndarray) -> np.ndarray:
+        beliefs = refine(space, scores, np.where(shown, labels, UNKNOWN_LABEL), rules)
+        if positions is None:
+            return beliefs
+        return ordering.along_scale(beliefs, positions, rules.prior, rules.confidence)
+
+    for fold, scores in enumerate(guesses):
+        found[folds == fold] = refined(scores, folds != fold)[:labeled][folds == fold]
+    return refined(first, folds >= 0)[labeled:], rules.prior, found
+
+
+def _no_held_out(view: View) -> np.ndarray:
+    return np.zeros((2, view.labeled, view.classes), np.float32)

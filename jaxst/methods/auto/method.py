@@ -9,13 +9,11 @@ import numpy as np
 import optax
 
 from jaxst import kernels
-from jaxst.common.options import Count, Natural, options
+from jaxst.common.options import Count, Fraction, Natural, Positive, options
 from jaxst.data.batches import Batch
-from jaxst.methods.auto import guard
-from jaxst.methods.auto.refining import robust_weights
-from jaxst.methods.auto.reviewing import Reviewing
+from jaxst.methods.auto import guard, reviewing
 from jaxst.methods.auto.state import AutoState
-from jaxst.methods.base import cross_entropy
+from jaxst.methods.base import Method, cross_entropy
 from jaxst.methods.records import (
     Anchors,
     Defaults,
@@ -26,40 +24,56 @@ from jaxst.methods.records import (
     Survey,
     Task,
 )
+from jaxst.training.mesh import to_host
 from jaxst.training.model import Model, Params
 from jaxst.training.passes import Measures, Seen, outputs
 from jaxst.training.step import Metrics, Step
 
 _FOLD_TOKENS, _FOLD_TOKENS_PER_CLASS = 50_000, 600
-_LABELED_SHARE = 0.2
+_LABELED_SHARE = 0.3
 _MOST_EPOCHS = 3
 _DOUBTFUL_GAP = 0.3
 
 
 @options
-class Auto(Reviewing):
+class Auto(Method):
     """One recipe for few labels or none.
 
-    After the warm start, and after each round of training, it refines pseudo-labels on the pool's
-    embeddings, fits the head to them, and calibrates it. A round trains on a draw of the more
-    confident rows, as NeST does, under GNC's weights. A guard keeps the earlier model if a round
-    goes wrong.
+    It refines pseudo-labels on the pretrained encoder's embeddings, fits the head to them, and
+    calibrates it. A round then trains on a draw of the more confident rows, as NeST does, under
+    GNC's weights. A guard keeps the earlier model if a step goes wrong.
     """
 
     needs: ClassVar[Needs] = Needs(
         uses_descriptions=True,
         uses_prior=True,
+        oldest_checkpoint=2,
         defaults=Defaults(
-            folds=3, probe_c=10.0, epochs=4, min_steps=30, max_steps=100, rate_factor=10 / 3
+            folds=3,
+            probe_c=30.0,
+            epochs=4,
+            min_steps=30,
+            max_steps=100,
+            rate_factor=10 / 3,
+            probe_only=True,
         ),
     )
 
     rounds: Natural = 1
     pool_rows: Count = 6000
-    drawn_rows: Count = 2000
-    batch_size: Count = 32
-    labeled_batch_size: Count = 4
+    drawn_rows: Count = 1800
+    batch_size: Count = 24
+    labeled_batch_size: Count = 8
+    refinements: Natural = 6
+    k: Count = 10
+    smoothing: Fraction = 0.5
+    c_bar: Positive = 1.0
+    m: Fraction = 0.6
+    descriptions: bool = True
+    words: bool = True
     restart: bool = True
+    guard: bool = True
+    calibrate: bool = True
 
     def pool_limit(self) -> int:
         return self.pool_rows
@@ -70,6 +84,11 @@ class Auto(Reviewing):
     def batch_sizes(self, task: Task) -> dict[str, int]:
         labeled = {"labeled": self.labeled_batch_size} if task.labeled else {}
         return {"drawn": self.batch_size, **labeled}
+
+    def texts_per_round(self, task: Task) -> int:
+        """About how many texts a round trains on, labeled ones and repetitions included."""
+        drawn = min(self.drawn_rows, _MOST_EPOCHS * task.pool)
+        return drawn * sum(self.batch_sizes(task).values()) // self.batch_size
 
     def init(self, task: Task, params: Params, key: jax.Array) -> AutoState:
         return AutoState.blank(task, params)
@@ -83,30 +102,48 @@ class Auto(Reviewing):
     def review(
         self, state: AutoState, task: Task, round: int, evidence: Evidence, params: Params
     ) -> tuple[AutoState, Params]:
-        state, kept = super().review(state, task, round, evidence, params)
-        # The fine-tuned encoder already fits its own pseudo-labels, so the student starts afresh.
-        is_first = round == 1 and self.rounds and not state.alarm
-        if is_first and self.restart and task.sentence_encoder and evidence.origin:
-            return state, {**evidence.origin, "head": kept["head"]}
-        return state, kept
+        state = to_host(state._replace(kept={}))._replace(kept=state.kept)
+        evidence = evidence if self.descriptions else evidence._replace(descriptions=None)
+        evidence = evidence if self.words else evidence._replace(labeled=None, pool=None)
+        label = reviewing.first_review if round == 1 else reviewing.later_review
+        reviewed, alarm = label(self, state, task, evidence)
+        if alarm and self.guard:
+            if round == 1:
+                state = reviewing.keep_start(self, reviewed, evidence, params)
+            return state._replace(alarm=np.int32(alarm)), state.kept
+        state, params = reviewing.adopt(self, reviewed, task, round, evidence, params)
+        # A fine-tuned encoder already fits its own pseudo-labels, so the student starts afresh.
+        if (
+            round == 1
+            and self.rounds
+            and self.restart
+            and task.sentence_encoder
+            and evidence.origin
+        ):
+            params = {**evidence.origin, "head": params["head"]}
+        return state, params
 
     def plan(
         self, state: AutoState, task: Task, round: int, measures: Measures, key: jax.Array
     ) -> tuple[AutoState, Plan | None]:
         if state.alarm or round > self.rounds:
             return state, None
-        scores, count = -np.log(state.confidence), min(self.drawn_rows, task.pool)
-        odds = kernels.selection_probs(scores) if count < task.pool else np.ones(task.pool)
-        chosen = kernels.sample_without_replacement(key, odds, count)
+        rows = state.distinct
+        scores = -np.log(np.maximum(state.targets.max(axis=1), 1 / task.classes))
+        count, chosen = min(self.drawn_rows, len(rows)), np.zeros(task.pool, bool)
+        odds = kernels.selection_probs(scores[rows]) if count < len(rows) else np.ones(len(rows))
+        chosen[rows] = kernels.sample_without_replacement(key, odds, count)
         predicted = np.bincount(measures["logits"].argmax(axis=1), minlength=task.classes)
         stats: dict[str, Any] = {"predicted_counts": predicted}
         if round > 1:
             stats["agreement"] = state.agreement
         elif task.prior:
             stats["prior_gap"] = guard.drift(predicted / task.pool, np.array(task.prior))
-        weights = robust_weights(state.confidence, self.c_bar)
+        weights = kernels.sgm_weights(scores, 1.0, self.c_bar, 0.0)
         epochs = min(self.drawn_rows // count, _MOST_EPOCHS)
-        return state, Plan(chosen, state.labels, weights, epochs, stats=stats, scores=scores)
+        labels = np.asarray(state.pool.logits).argmax(axis=1)
+        labels[rows] = state.targets[rows].argmax(axis=1)
+        return state, Plan(chosen, labels, weights, epochs, stats=stats, scores=scores)
 
     def loss(
         self, model: Model, state: AutoState, batches: dict[str, Batch], key: jax.Array, step: Step
@@ -121,6 +158,9 @@ class Auto(Reviewing):
             known = labeled.mean(cross_entropy(found["labeled"].logits, labeled.labels))
             loss += _LABELED_SHARE * (known - loss)
         return loss, {}
+
+    def final_params(self, state: AutoState, params: Params) -> Params:
+        return state.kept
 
     def advice(self, summary: Mapping[str, Any]) -> str | None:
         if summary.get("prior_gap", 0) < _DOUBTFUL_GAP:

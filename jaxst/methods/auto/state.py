@@ -7,10 +7,10 @@ import numpy as np
 import optax
 
 from jaxst.methods.auto.guard import REASONS, Alarm
+from jaxst.methods.auto.held_out import UNKNOWN
+from jaxst.methods.auto.labeling import Labeling
 from jaxst.methods.records import Findings, Task
 from jaxst.training.model import Outputs, Params
-
-UNKNOWN = np.float32(np.nan)
 
 
 class AutoState(NamedTuple):
@@ -18,7 +18,7 @@ class AutoState(NamedTuple):
 
     Attributes:
       kept, pool: the last parameters that the guard passed, and their outputs for the pool.
-      targets: the pool's probabilities.
+      targets: the pool's probabilities. A row that repeats an earlier one has zeros.
       held_out: as in `Findings`.
       start_accuracy, accuracy: on held-out rows, from the labels alone and with the pool.
       reviews: how many labelings the guard has passed.
@@ -51,15 +51,23 @@ class AutoState(NamedTuple):
         )
 
     @property
-    def labels(self) -> np.ndarray:
-        return self.targets.argmax(axis=1)
+    def distinct(self) -> np.ndarray:
+        """The indices of the pool rows that repeat no earlier row."""
+        return np.flatnonzero(self.targets.any(axis=1))
 
-    @property
-    def confidence(self) -> np.ndarray:
-        return self.targets.max(axis=1)
+    def with_labeling(self, rows: np.ndarray, labeling: Labeling) -> "AutoState":
+        """Takes over the first labeling, of the pool's `rows`."""
+        return self.with_targets(rows, labeling.targets)._replace(
+            prior=labeling.prior.astype(np.float32),
+            held_out=labeling.held_out.astype(np.float32),
+            start_accuracy=labeling.start_accuracy,
+            accuracy=labeling.accuracy,
+        )
 
-    def believing(self, targets: np.ndarray, round: int, changed: bool) -> "AutoState":
-        return self._replace(targets=targets, reviews=np.int32(round), changed=np.bool_(changed))
+    def with_targets(self, rows: np.ndarray, targets: np.ndarray) -> "AutoState":
+        everywhere = np.zeros_like(self.targets)
+        everywhere[rows] = targets
+        return self._replace(targets=everywhere)
 
     def scaled(self, factor: float) -> "AutoState":
         kept = {**self.kept, "head": optax.tree.scale(factor, self.kept["head"])}
@@ -72,13 +80,14 @@ class AutoState(NamedTuple):
             "agreement": self.agreement,
         }
         measured = {name: value for name, value in figures.items() if not np.isnan(value)}
+        repeats = len(self.targets) - len(self.distinct)
         return Findings(
             stopped=self._why_stopped() if self.alarm else None,
             self_trained=bool(self.changed),
-            held_out=self.held_out if self.changed and self.held_out.any() else None,
+            held_out=self.held_out if self.held_out.any() else None,
             pool=self.pool,
             prior=self.prior,
-            figures=measured | {"calibrated": bool(self.calibrated)},
+            figures=measured | {"calibrated": bool(self.calibrated), "repeats": repeats},
         )
 
     def _why_stopped(self) -> str:

@@ -8,112 +8,162 @@ import pytest
 from scipy.special import softmax
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
-from jaxst.methods import Anchors, Auto, Evidence, Folds, Outputs, Task
-from jaxst.methods.auto import calibration, refining
-
-CLASSES, WIDTH, POOL, LABELED = 3, 24, 600, 18
-CENTRES = 2.2 * np.eye(WIDTH)[:CLASSES]
-BLANK = {"head": {"kernel": np.zeros((WIDTH, CLASSES), "f"), "bias": np.zeros(CLASSES, "f")}}
-
-
-def points(labels, rng):
-    return (CENTRES[labels] + rng.normal(size=(len(labels), WIDTH))).astype("f")
-
-
-def world(shares=(1 / 3,) * 3, seed=0):
-    """Evidence in which the model is the class means of the labeled rows, and the pool's truth."""
-    rng = np.random.default_rng(seed)
-    truth, labels = rng.choice(CLASSES, POOL, p=shares), np.arange(LABELED, dtype="i") % CLASSES
-    pool, known = points(truth, rng), points(labels, rng)
-    assigned = np.arange(LABELED) // CLASSES % 3
-
-    def model(rows):
-        return np.stack([known[rows & (labels == c)].mean(0) for c in range(CLASSES)], axis=1)
-
-    def by_fold(seen):
-        return Outputs(
-            np.stack([seen @ model(assigned != f) for f in range(3)]), np.stack([seen] * 3)
-        )
-
-    kernel = model(assigned >= 0)
-    measures = {"logits": pool @ kernel, "embeddings": pool}
-    folds = Folds(assigned, by_fold(known), by_fold(pool))
-    return Evidence(measures, Anchors(known, labels, known @ kernel), folds=folds), truth
-
-
-def review(evidence, prior=None, **options):
-    method, task = Auto(**options), Task(CLASSES, LABELED, POOL, prior)
-    return method.review(method.init(task, BLANK, None), task, 1, evidence, BLANK)[0]
+from jaxst.methods import Anchors, Auto, Evidence, Task
+from jaxst.methods.auto import labeling, refinement
+from jaxst.methods.auto.guard import Alarm
+from jaxst.methods.auto.guessing import fit_ridge
+from jaxst.methods.auto.space import build_space
+from jaxst.training.probe import head_logits
+from tests.methods.auto.worlds import (
+    CENTRES,
+    CLASSES,
+    POOL,
+    WIDTH,
+    accuracy,
+    blank_params,
+    points,
+    probed,
+    review,
+    task_of,
+    world,
+)
 
 
 def test_the_pool_lifts_accuracy_from_the_labels_towards_the_best_possible():
-    evidence, truth = world()
-    best = np.mean(evidence.measures["embeddings"][:, :CLASSES].argmax(axis=1) == truth)
-    start = np.mean(evidence.measures["logits"].argmax(axis=1) == truth)
-    refined = np.mean(review(evidence).pool.logits.argmax(axis=1) == truth)
-    assert start + 0.05 < best - 0.04 < refined
+    def accuracies(evidence, truth):
+        start, ideal = evidence.measures["logits"], evidence.measures["embeddings"][:, :CLASSES]
+        return [accuracy(scores, truth) for scores in (start, review(evidence).pool.logits, ideal)]
+
+    start, refined, best = np.mean([accuracies(*world(seed=seed)) for seed in range(5)], axis=0)
+    assert refined - start > (best - start) / 2 > 0.04
 
 
-def test_a_skewed_pool_is_not_forced_into_equal_shares():
-    evidence, truth = world((0.7, 0.15, 0.15))
-    state, forced = review(evidence, guard=False), review(evidence, (1 / 3,) * 3, guard=False)
-    assert np.mean(state.labels == truth) > np.mean(forced.labels == truth) + 0.1
+def test_the_shares_of_a_skewed_pool_are_estimated_from_equal_labels():
+    evidence, truth = world((0.7, 0.15, 0.15), counts=(16, 16, 16))
+    state, forced = review(evidence), review(evidence, task_of(evidence, prior=(1 / 3,) * 3))
     assert state.prior[0] > 0.5
+    assert accuracy(state.targets, truth) > accuracy(forced.targets, truth) + 0.05
 
 
-def test_shares_are_believed_only_as_far_as_the_labels_can_show_them():
-    rng = np.random.default_rng(0)
-    truth = rng.choice(3, 3000, p=[0.6, 0.3, 0.1])
-    # The exact posterior of unit Gaussians, under equal shares.
-    probabilities = softmax(2.2 * points(truth, rng)[:, :CLASSES], axis=1)
-    many, few = (calibration.estimate_prior(probabilities, np.full(3, n)) for n in (100, 1))
-    np.testing.assert_allclose(many, [0.6, 0.3, 0.1], atol=0.03)
-    np.testing.assert_allclose(few, 1 / 3, atol=1e-6)
+@pytest.mark.parametrize("shares", [(0.7, 0.15, 0.15), (1 / 3,) * 3])
+def test_the_estimated_shares_approach_the_truth_with_more_labels(shares):
+    def error(count):
+        priors = [review(world(shares, (count,) * 3, seed)[0]).prior for seed in range(4)]
+        return np.abs(np.subtract(priors, shares)).mean()
+
+    assert error(60) < error(6) / 2
+
+
+def test_unequal_label_counts_are_evidence_of_the_shares_only_if_the_pool_agrees():
+    faint = CENTRES / 3
+    sampled = review(world((0.8, 0.1, 0.1), counts=(32, 4, 4), centres=faint)[0])
+    assert sampled.prior[0] > 0.7
+    lopsided = review(world(counts=(100, 8, 8))[0])
+    assert lopsided.prior[0] < 0.5
+
+
+def test_one_label_against_many_claims_no_calibration_and_no_certainty():
+    state = review(world((0.5, 0.5), counts=(1, 200))[0])
+    assert not state.calibrated
+    assert softmax(state.pool.logits, axis=1).max(axis=1).mean() < 0.9
 
 
 def test_a_given_prior_sets_the_shares():
-    state = review(world()[0], (0.6, 0.3, 0.1), smoothing=0, guard=False)
+    evidence, _ = world()
+    state = review(evidence, task_of(evidence, prior=(0.6, 0.3, 0.1)), smoothing=0, guard=False)
     np.testing.assert_allclose(state.targets.mean(axis=0), [0.6, 0.3, 0.1], atol=0.01)
+
+
+def test_a_class_that_the_pool_lacks_is_not_forced_onto_it():
+    evidence, truth = world((0.5, 0.5, 0.0), counts=(12, 12, 12))
+    found, start = review(evidence).pool.logits, evidence.measures["logits"]
+    assert np.mean(found.argmax(axis=1) == 2) < np.mean(start.argmax(axis=1) == 2) / 2
+    assert accuracy(found, truth) > accuracy(start, truth)
+
+
+@pytest.mark.parametrize("noise", [0.0, 0.05], ids=["exact", "near"])
+def test_repeats_count_once(noise):
+    evidence, _ = world()
+    pool, rng = evidence.measures["embeddings"], np.random.default_rng(1)
+    copies = (pool[0] + noise * rng.normal(size=(3000, WIDTH))).astype("f")
+    state = review(probed(*evidence.anchors[:2], np.concatenate([pool, copies])))
+    assert state.findings().figures["repeats"] == 3000
+    np.testing.assert_allclose(state.targets[:POOL], review(evidence).targets, atol=1e-4)
+
+
+def test_a_pool_of_repeats_keeps_the_start_and_does_not_calibrate_it_on_that_pool():
+    evidence, _ = world(counts=(12, 12, 12))
+    start = {"head": {"kernel": np.eye(WIDTH, CLASSES, dtype="f"), "bias": np.zeros(CLASSES, "f")}}
+
+    def kept(rows):
+        repeated = probed(*evidence.anchors[:2], np.tile(rows, (50, 1)))
+        method, task = Auto(), task_of(repeated, prior=(1 / 3,) * 3)
+        state, _ = method.review(method.init(task, start, None), task, 1, repeated, start)
+        assert state.alarm == Alarm.REPEATS
+        return state.kept["head"]["kernel"]
+
+    pool = evidence.measures["embeddings"]
+    np.testing.assert_allclose(kept(pool[:4]), kept(5 * pool[4:8]))
+
+
+def test_pseudo_labels_give_way_to_the_start_as_far_as_they_lose_to_it(monkeypatch):
+    evidence, truth = world(counts=(12, 12, 12))
+    refine = labeling.refine
+    monkeypatch.setattr(labeling, "refine", lambda *args: refine(*args)[:, [1, 2, 0]])
+    assert accuracy(review(evidence, guard=False).pool.logits, truth) < 0.2
+    start = accuracy(evidence.measures["logits"], truth)
+    assert accuracy(review(evidence).pool.logits, truth) > start - 0.01
+
+
+@pytest.mark.parametrize("is_scale", [True, False])
+def test_classes_on_one_scale_are_found_and_cut_into_intervals(is_scale, monkeypatch):
+    steps = np.outer([1, -2, 0, 2, -1], np.eye(WIDTH)[0])  # The classes are not in their order.
+    centres = 2 * (steps if is_scale else np.eye(WIDTH)[:5])
+    worlds = [world((0.2,) * 5, (8,) * 5, seed, centres) for seed in range(3)]
+
+    def score():
+        return np.mean([accuracy(review(seen).targets, truth) for seen, truth in worlds])
+
+    with_scale = score()
+    monkeypatch.setattr(labeling.ordering, "find_scale", lambda *args: None)
+    assert with_scale > score() + 0.05 if is_scale else with_scale == score()
 
 
 def test_descriptions_count_as_evidence():
     evidence, truth = world()
     described = evidence._replace(descriptions=CENTRES.astype("f"))
-    first_guess = {"refinements": 0, "smoothing": 0}
+    first_guess = {"refinements": 0, "smoothing": 0, "guard": False}
     without, with_them, ignored = (
-        np.mean(review(e, **first_guess, descriptions=used).labels == truth)
+        accuracy(review(e, **first_guess, descriptions=used).targets, truth)
         for e, used in ((evidence, True), (described, True), (described, False))
     )
     assert with_them > without == ignored
 
 
-def test_a_held_out_rows_label_has_no_say_in_its_own_probabilities():
-    evidence, _ = world()
-    rows = [0, 1, 2]  # One of each class, all held out together in fold 0.
-    # With blank logits, swapping labels leaves the folds' accuracy, and so the temperature, alone.
-    labeled = evidence.folds.labeled._replace(logits=0 * evidence.folds.labeled.logits)
-    evidence = evidence._replace(folds=evidence.folds._replace(labeled=labeled))
-    before = review(evidence).held_out[1]  # The probabilities after self-training.
-
-    labels = evidence.anchors.labels.copy()
-    labels[rows] = [1, 2, 0]
-    moved = labeled.embeddings.copy()
-    moved[1:, rows] += 5  # As if the other folds, and so the average model, had memorised them.
-    anchors = evidence.anchors._replace(embeddings=moved[1], labels=labels)
-    folds = evidence.folds._replace(labeled=labeled._replace(embeddings=moved))
-    measures = evidence.measures | {"embeddings": evidence.measures["embeddings"][:, ::-1]}
-    after = review(Evidence(measures, anchors, folds=folds)).held_out[1]
-    np.testing.assert_allclose(after[rows], before[rows], atol=1e-5)
-    others = np.flatnonzero(folds.assigned == 0)[len(rows) :]
-    assert np.abs(after - before)[others].max() > 0.01
+def test_meaningless_descriptions_lose_their_weight_to_many_labels():
+    rng, labels = np.random.default_rng(0), np.arange(300) % CLASSES
+    features, names = points(labels, rng, 3 * CENTRES) / 8, np.eye(WIDTH, dtype="f")[[1, 2, 0]]
+    misled, plain = (fit_ridge(features, labels, given)[0] for given in (names, 0 * names))
+    np.testing.assert_allclose(misled, plain, atol=0.01)
 
 
 def test_rows_that_say_nothing_of_their_labels_are_scored_near_chance():
-    evidence, _ = world()
-    noise = np.random.default_rng(1).normal(size=evidence.anchors.embeddings.shape).astype("f")
-    labeled = Outputs(np.stack([noise[:, :CLASSES]] * 3), np.stack([noise] * 3))
-    state = review(evidence._replace(folds=evidence.folds._replace(labeled=labeled)))
-    assert max(state.accuracy, state.start_accuracy) < 0.6
+    evidence, _ = world(counts=(20, 20, 20))
+    noise = np.random.default_rng(1).normal(size=(60, WIDTH)).astype("f")
+    state = review(probed(noise, evidence.anchors.labels, evidence.measures["embeddings"]))
+    assert max(state.accuracy, state.start_accuracy) < 0.5
+
+
+def test_labels_picked_for_being_hard_do_not_lower_the_estimate():
+    evidence, _ = world(counts=(15, 15, 15))
+    (known, labels, _), pool = evidence.anchors, evidence.measures["embeddings"]
+    hard = np.random.default_rng(1).normal(size=(45, WIDTH)).astype("f") + CENTRES.mean(
+        0, dtype="f"
+    )
+    both = probed(np.concatenate([known, hard]), np.tile(labels, 2), pool)
+    marked = review(both._replace(picked=np.arange(90) >= 45))
+    assert review(both).accuracy + 0.15 < marked.accuracy
+    assert marked.accuracy == pytest.approx(review(evidence).accuracy, abs=0.1)
 
 
 def test_the_head_is_as_sure_as_it_was_found_to_be_accurate():
@@ -121,71 +171,76 @@ def test_the_head_is_as_sure_as_it_was_found_to_be_accurate():
     new = points(np.arange(6000) % CLASSES, np.random.default_rng(1))
 
     def gap(state):
-        logits = new @ state.kept["head"]["kernel"] + state.kept["head"]["bias"]
-        return abs(softmax(logits, axis=1).max(axis=1).mean() - state.accuracy)
+        confidence = softmax(head_logits(state.kept["head"], new), axis=1).max(axis=1)
+        return abs(confidence.mean() - state.accuracy)
 
     assert gap(review(evidence)) < 0.02 < gap(review(evidence, calibrate=False))
 
 
-@pytest.mark.parametrize("change", [{"k": 3}, {"smoothing": 0.1}, {"c_bar": 0.2}], ids=str)
+@pytest.mark.parametrize("change", [{"k": 3}, {"smoothing": 0.1}, {"refinements": 1}], ids=str)
 def test_an_option_changes_the_pseudo_labels(change):
-    evidence = world()[0]._replace(folds=None)
+    evidence, _ = world()
     assert np.abs(review(evidence, **change).targets - review(evidence).targets).max() > 0.02
 
 
 def test_the_saved_head_is_calibrated_for_new_rows_and_not_for_those_it_was_fitted_to():
-    classes, width, rng = 20, 200, np.random.default_rng(0)
+    classes, rng = 20, np.random.default_rng(0)
 
     def made(count):
         labels = np.arange(count, dtype="i") % classes
-        return (4 * np.eye(width)[labels] + rng.normal(size=(count, width))).astype("f"), labels
+        return points(labels, rng, 4 * np.eye(200)[:classes]), labels
 
     (pool, truth), (known, labels), (new, _) = made(POOL), made(40), made(4000)
-    blank = {"head": {"kernel": np.zeros((width, classes), "f"), "bias": np.zeros(classes, "f")}}
-    task, method = Task(classes, len(labels), POOL), Auto(refinements=0)
+    measures = {"logits": pool[:, :classes], "embeddings": pool}
+    evidence = Evidence(measures, Anchors(known, labels, known[:, :classes]))
+    task, method, blank = task_of(evidence), Auto(), blank_params(evidence)
     state = method.init(task, blank, None)._replace(
         targets=np.eye(classes, dtype="f")[truth], prior=np.full(classes, 0.05), accuracy=0.7
     )
-    measures = {"logits": pool[:, :classes], "embeddings": pool}
-    evidence = Evidence(measures, Anchors(known, labels, known[:, :classes]))
     state, for_training = method.review(state, task, 2, evidence, blank)
 
-    def confidence(params):
-        return softmax(new @ params["head"]["kernel"] + params["head"]["bias"], 1).max(1).mean()
+    def confidence(params, rows):
+        return softmax(head_logits(params["head"], rows), axis=1).max(axis=1).mean()
 
     target = 0.7 / (0.7 + 0.85 * 0.3)
-    assert confidence(method.final_params(state, for_training)) == pytest.approx(target, abs=0.01)
-    assert confidence(for_training) < target - 0.06
-    fitted = pool @ for_training["head"]["kernel"] + for_training["head"]["bias"]
-    assert softmax(fitted, 1).max(1).mean() == pytest.approx(target, abs=1e-3)
+    # The head that measures the difference has a fifth fewer rows, so it overstates it a little.
+    assert target <= confidence(method.final_params(state, blank), new) < target + 0.03
+    assert confidence(for_training, new) < target - 0.06
+    assert confidence(for_training, pool) == pytest.approx(target, abs=1e-3)
+
+
+def test_earlier_pseudo_labels_count_after_a_round():
+    evidence, _ = world()
+    first, task, blank = review(evidence), task_of(evidence), blank_params(evidence)
+    latest, mixed = (Auto(m=m).review(first, task, 2, evidence, blank)[0].targets for m in (1, 0.6))
+    np.testing.assert_array_equal(latest.argmax(1), evidence.measures["logits"].argmax(1))
+    np.testing.assert_allclose(mixed, 0.6 * latest + 0.4 * first.targets, atol=1e-5)
 
 
 def test_the_draw_favours_sure_rows_and_the_weights_follow_confidence():
     evidence, truth = world()
-    method, state = Auto(drawn_rows=200), review(evidence)
-    task = Task(CLASSES, LABELED, POOL)
-    plan = method.plan(state, task, 1, evidence.measures, jax.random.key(0))[1]
-    chosen = np.asarray(plan.chosen)
+    state, task = review(evidence), Task(CLASSES, 18, POOL)
+
+    def plan(**options):
+        method = dataclasses.replace(Auto(drawn_rows=200), **options)
+        return method.plan(state, task, 1, evidence.measures, jax.random.key(0))[1]
+
+    chosen, weights = np.asarray(plan().chosen), np.asarray(plan().weights)
+    confidence, right = state.targets.max(axis=1), state.targets.argmax(axis=1) == truth
     assert chosen.sum() == 200
-    assert state.confidence[chosen].mean() > state.confidence[~chosen].mean()
-    assert plan.weights[state.labels == truth].mean() > plan.weights[state.labels != truth].mean()
-    assert dataclasses.replace(method, rounds=0).plan(state, task, 1, {}, None)[1] is None
+    assert confidence[chosen].mean() > confidence[~chosen].mean()
+    assert weights[right].mean() > weights[~right].mean()
+    assert plan(c_bar=0.2).weights.mean() < weights.mean() - 0.1
+    assert plan(rounds=0) is None
 
 
 def test_the_discriminant_is_scikit_learns():
-    rng = np.random.default_rng(0)
-    labels = np.arange(300) % CLASSES
-    features = points(labels, rng) @ rng.normal(size=(WIDTH, WIDTH)).astype("f")
-    kernel, bias = refining.discriminant(features, np.eye(CLASSES, dtype="f")[labels], np.ones(300))
-    theirs = LinearDiscriminantAnalysis(solver="lsqr", shrinkage=0.3).fit(features, labels)
-    np.testing.assert_allclose(
-        softmax(features @ kernel + bias, axis=1), theirs.predict_proba(features), atol=1e-3
-    )
-
-
-def test_each_class_keeps_its_own_surest_rows():
-    labels = np.repeat([0, 1, 2], [400, 200, 20])
-    confidence = np.random.default_rng(0).random(620) - labels
-    kept = np.asarray(refining.surest(labels, confidence, 0.3, 3))
-    assert np.bincount(labels[kept]).tolist() == pytest.approx([120, 60, 20], abs=1)
-    assert confidence[kept & (labels == 0)].min() > confidence[~kept & (labels == 0)].max()
+    rng, labels = np.random.default_rng(0), np.arange(300) % CLASSES
+    embeddings = points(labels, rng) @ rng.normal(size=(WIDTH, WIDTH)).astype("f")
+    space = build_space(embeddings, np.zeros((CLASSES, WIDTH), "f"), k=0)
+    logits = refinement._discriminant(space, np.eye(CLASSES, dtype="f")[labels], np.ones(300))
+    within = LinearDiscriminantAnalysis(store_covariance=True).fit(space.features, labels)
+    sphere = space.variances.mean() * np.eye(WIDTH)
+    kernel = np.linalg.solve((within.covariance_ + sphere) / 2, within.means_.T)
+    expected = space.features @ kernel - np.sum(within.means_.T * kernel, axis=0) / 2
+    np.testing.assert_allclose(logits, expected, atol=1e-3)

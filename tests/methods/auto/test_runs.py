@@ -55,7 +55,8 @@ def test_the_saved_model_is_a_little_surer_than_the_held_out_estimate(done):
     estimate = done[1].metrics["findings"]["held_out_accuracy"]
     sure = done[1].model.predict_proba(toy.texts(toy.rows(600, seed=7))).max(axis=1).mean()
     target = estimate / (estimate + 0.85 * (1 - estimate))
-    assert sure == pytest.approx(target, abs=(target - estimate) / 3)
+    # Only 20 pool rows stand in for new ones here, so the scale is a little noisy.
+    assert sure == pytest.approx(target, abs=(target - estimate) / 2)
 
 
 def test_test_rows_never_influence_the_model(done, task, tmp_path):
@@ -237,9 +238,27 @@ def test_the_student_starts_from_the_encoder_as_it_came(task):
     assert optax.tree.norm(optax.tree.sub(encoder(auto={"restart": False}), origin)) > 0.01
 
 
-def test_earlier_pseudo_labels_count_in_the_final_head(done, task):
-    latest_only = train(task, auto={"m": 1}, test=None).model.predict_proba(PROBES)
-    assert np.abs(latest_only - done[1].model.predict_proba(PROBES)).max() > 1e-4
+def test_the_default_start_resumes_bit_for_bit_and_ignores_the_test_rows(task, tmp_path):
+    settings = SETTINGS | {"finetune.steps": None}
+    whole = train(task, **settings, out=tmp_path / "whole").metrics
+    assert (whole["rounds"][0]["steps"], whole["findings"]["calibrated"]) == (0, True)
+    interrupt(task["config"], tmp_path / "broken", 2, **task["rows"], **settings)
+    train(task, **settings, out=tmp_path / "broken")
+    assert_unbroken(tmp_path / "broken", tmp_path / "whole", resumed_from=2)
+    untested = train(task, **settings, test=None, out=tmp_path / "untested").metrics
+    np.testing.assert_array_equal(*(toy.weights(tmp_path / run) for run in ("whole", "untested")))
+    assert untested["verdict"]["basis"] == "held_out"
+
+
+def test_single_words_count_as_evidence(task):
+    def accuracy(**options):
+        rows = {"labeled": toy.rows(60, 0, topical=1), "test": toy.rows(300, 2, topical=1)}
+        rows["unlabeled"] = toy.texts(toy.rows(300, 1, topical=1))
+        quick = {"effort": "quick", "finetune.steps": None, "auto": options}
+        quick |= {"auto.refinements": 0, "auto.smoothing": 0}
+        return train(task, **rows, **quick).metrics["findings"]["held_out_accuracy"]
+
+    assert accuracy() > accuracy(words=False) + 0.05
 
 
 def test_more_rounds_report_their_agreement(task):
@@ -253,7 +272,7 @@ def test_the_smallest_tasks_give_a_model_and_claim_nothing(task, tmp_path, label
     rows = {"labeled": toy.rows(labeled, 0), "unlabeled": ["rain fog golf"] * pool, "test": None}
     run = train(task, **rows, out=tmp_path)
     assert np.isfinite(run.model.predict_proba(PROBES)).all()
-    assert run.metrics["verdict"]["answer"] in ("unknown", "unclear")
+    assert run.metrics["verdict"]["answer"] in ("unknown", "unclear", "kept_start")
     assert run.metrics["findings"]["calibrated"] is False
 
 

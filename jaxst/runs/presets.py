@@ -1,0 +1,79 @@
+"""Defaults of a new run that depend on its effort, its rows and its hardware.
+
+They lie beneath the user's settings, and the run's record keeps the values that they gave.
+"""
+
+import math
+from typing import NamedTuple
+
+import jax
+
+from jaxst.config import Config
+from jaxst.errors import JaxstError
+from jaxst.methods import Auto, Method
+from jaxst.methods.compat import needs_of
+from jaxst.runs import heads
+from jaxst.runs.inputs import Inputs
+from jaxst.runs.language import main_language
+from jaxst.runs.settings import Flat
+from jaxst.runs.task import default_model
+
+_NO_FINE_TUNING = {"finetune.steps": 0, "finetune.folds": 1}
+_EFFORTS: dict[tuple[str, str], Flat] = {
+    ("auto", "quick"): {**_NO_FINE_TUNING, "auto.rounds": 0},
+    ("auto", "thorough"): {
+        "auto.rounds": 2,
+        "auto.pool_rows": 20_000,
+        "auto.drawn_rows": 6000,
+        "optimizer.freeze_layers": 0,
+    },
+    ("supervised", "quick"): _NO_FINE_TUNING,
+}
+_GROWING = ("pool_rows", "drawn_rows", "batch_size", "labeled_batch_size")
+# The refinement between rounds runs on one host, in a time that grows with the square of the rows.
+_MOST_GROWTH, _GROWTH_PER_DEVICE, _MOST_POOL_ROWS = 8, 4, 50_000
+
+
+class Presets(NamedTuple):
+    settings: Flat
+    notes: list[str]
+
+
+def presets(config: Config, method: Method, inputs: Inputs, accelerators: int | None) -> Presets:
+    """`accelerators` is the number of GPUs or TPU chips, or None for those that are present."""
+    settings, notes = dict(_for_effort(config)), []
+    if config.method == "auto" and inputs.pool is not None:
+        if accelerators is None:
+            accelerators = 0 if jax.default_backend() == "cpu" else jax.device_count()
+        settings |= _grown(settings, len(inputs.pool), accelerators)
+    rows = inputs.pool or inputs.labeled
+    is_default = not config.model and default_model(config, needs_of(method), inputs)
+    if rows and is_default == heads.SENTENCE_MODEL and (language := main_language(rows)) != "en":
+        # The default teacher reads only English.
+        settings |= {"model": heads.MULTILINGUAL_MODEL, "teacher.model": None}
+        notes.append(
+            f"The texts seem to be in the language {language!r}, so the default model is the "
+            f"multilingual {heads.MULTILINGUAL_MODEL}. Choose another with --model."
+        )
+    return Presets(settings, notes)
+
+
+def _for_effort(config: Config) -> Flat:
+    if config.effort != "normal" and (config.method, config.effort) not in _EFFORTS:
+        raise JaxstError(
+            f"The method {config.method} has no effort {config.effort!r}. Remove --effort, or use "
+            "--method auto."
+        )
+    return _EFFORTS.get((config.method, config.effort), {})
+
+
+def _grown(settings: Flat, pool: int, accelerators: int) -> Flat:
+    """On accelerators, more of a large pool is used, in larger batches and as many steps."""
+    usual = {name: settings.get(f"auto.{name}", getattr(Auto(), name)) for name in _GROWING}
+    factor = min(
+        math.ceil(pool / usual["pool_rows"]), _GROWTH_PER_DEVICE * accelerators, _MOST_GROWTH
+    )
+    if factor < 2:
+        return {}
+    grown = {f"auto.{name}": factor * value for name, value in usual.items()}
+    return grown | {"auto.pool_rows": min(grown["auto.pool_rows"], _MOST_POOL_ROWS)}
