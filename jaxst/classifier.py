@@ -8,13 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
 
 from jaxst.data import tables
 from jaxst.data.templates import Text
 from jaxst.errors import JaxstError
 from jaxst.evaluation.explaining import Explanation
-from jaxst.runs.predictor import Predictor, check_min_confidence, open_model
+from jaxst.runs.predictor import Predictor, check_min_confidence, open_model, optional_floats
 from jaxst.runs.saved_model import SavedModel, new_folder, read_model
 
 
@@ -32,15 +31,44 @@ class Classifier:
         """The class names, in the order of `predict_proba`'s columns."""
         return list(self._predictor.spec.classes)
 
+    @property
+    def multi_label(self) -> bool:
+        """Whether a text's answer is a list of classes."""
+        return self._predictor.spec.space.multi_label
+
     def predict_proba(self, texts: Any) -> np.ndarray:
         """Probabilities [texts, classes]. A blank text's row is NaN."""
-        logits, _ = self._predictor.outputs(self._read(texts))
-        return softmax(logits, axis=1)
+        logits, _ = self._predictor.outputs(self._read(texts), _warn)
+        return self._predictor.spec.space.probabilities(logits)
 
-    def predict(self, texts: Any, *, min_confidence: float = 0.0) -> list[str | None]:
-        """The likeliest class of each text; None if it is blank, or less likely than asked for."""
+    def predict(self, texts: Any, *, min_confidence: float = 0.0) -> list[Any]:
+        """Each text's class, or for a multi-label model its list of classes.
+
+        The answer is None if the text is blank, or if the confidence is less than asked for.
+        """
         check_min_confidence(min_confidence)
         return self._predictor.labels(self.predict_proba(texts), min_confidence)
+
+    def predict_details(self, texts: Any, *, min_confidence: float = 0.0) -> list[dict[str, Any]]:
+        """Like `predict`, with the grounds for each answer.
+
+        Returns:
+          For each text a dict. `label` is `predict`'s answer, and `confidence` its probability.
+          `reason` is "blank" or "unsure" if the label is None, "no_class" if the text is of none of
+          the classes, and else None. `unfamiliarity` runs from 0 for a typical text of some class
+          to 1 for a text unlike any, and is None if the model has nothing to compare with.
+        """
+        check_min_confidence(min_confidence)
+        model = self._predictor
+        logits, embeddings = model.outputs(self._read(texts), _warn)
+        found = model.spec.space.probabilities(logits)
+        columns = {
+            "label": model.labels(found, min_confidence),
+            "confidence": optional_floats(model.spec.space.confidence(found)),
+            "reason": model.reasons(found, min_confidence),
+            "unfamiliarity": optional_floats(model.unfamiliarity(embeddings)),
+        }
+        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
     def embed(self, texts: Any) -> np.ndarray:
         """The vectors that the head reads, [texts, width]. A blank text's row is NaN."""

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, TypeAlias, TypeVar
+from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
 import pydantic
 
@@ -34,6 +34,7 @@ SECTIONS = {name: name.replace("-", "_") for name in METHODS}
 class DataConfig(ReadOptions):
     max_length: Count | None = None
     truncation: Truncation | None = None
+    windows: Annotated[Count, pydantic.Field(le=64)] | None = None
     max_unlabeled: Count | None = None
     paraphrase_column: str | None = None
 
@@ -73,8 +74,12 @@ class Config:
     labeled: str | None = None
     test: str | None = None
     out: str | None = None
+    update: str | None = None
     classes: dict[str, str | None] | None = None
     class_prior: Literal["uniform"] | dict[str, Positive] | None = None
+    none_class: str | None = None
+    multi_label: bool = False
+    weak_labels: tuple[str, ...] = ()
     method: str = "auto"
     effort: Literal["quick", "normal", "thorough"] = "normal"
     model: str | None = None
@@ -139,9 +144,16 @@ class Config:
                 "should be 'uniform', or a share above 0 for each class, as in 'spam=0.1,ham=0.9'"
             ) from None
 
-    @pydantic.field_validator("nli_labels", mode="before")
+    @pydantic.field_validator("none_class")
     @classmethod
-    def _two_names(cls, names: Any) -> Any:
+    def _not_blank(cls, name: str | None) -> str | None:
+        if name is not None and not name.strip():
+            raise ValueError("is blank. Give the answer for a text of no class, such as 'other'")
+        return name and name.strip()
+
+    @pydantic.field_validator("nli_labels", "weak_labels", mode="before")
+    @classmethod
+    def _split_names(cls, names: Any) -> Any:
         return [name.strip() for name in names.split(",")] if isinstance(names, str) else names
 
     @pydantic.field_validator("method")

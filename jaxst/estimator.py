@@ -1,5 +1,6 @@
 """jaxst as a scikit-learn estimator."""
 
+import dataclasses
 import traceback
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
@@ -13,12 +14,18 @@ from sklearn.utils.validation import check_is_fitted
 from jaxst import config as configs
 from jaxst.api import train
 from jaxst.data import tables
+from jaxst.data.label_lists import label_lists
 from jaxst.errors import JaxstError
 from jaxst.methods import Method
+
+_WEAK = "weak"
 
 
 class TextClassifier(ClassifierMixin, BaseEstimator):
     """Self-training behind `fit` and `predict`. In `y`, -1, None and NaN mark unlabeled rows.
+
+    For several labels a text, `y` holds lists of classes, or is a matrix of 0 and 1 in which a row
+    of -1 is unlabeled. `predict` answers in the same form.
 
     Args:
       method: as in `jaxst.train`. By default `auto`, or `supervised` if every row has a label.
@@ -36,6 +43,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     """
 
     _options = tables.ReadOptions()  # for an estimator that the first release pickled
+    _is_matrix, _weak_columns = False, tuple[str, ...]()
 
     def __init__(
         self,
@@ -51,20 +59,57 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         self.random_state = random_state
         self.config = config
 
-    def fit(self, X: Any, y: Any = None) -> "TextClassifier":
+    def fit(self, X: Any, y: Any = None, weak_labels: Any = None) -> "TextClassifier":
+        """`weak_labels` has an untrusted label, a list of votes or None for each row.
+
+        Columns of a DataFrame `X` can be named as weak labels in `config` instead.
+        """
         given = {} if self.classes is None else {"classes": self.classes}
         settings = configs.parse(self.config, given)
-        texts = _texts(X, settings.data)
-        labels = [None] * len(texts) if y is None else np.asarray(y, object).ravel().tolist()
-        if len(labels) != len(texts):
-            raise JaxstError(f"X has {len(texts)} rows and y has {len(labels)}. Give one y a row.")
+        records = _records(X, settings, weak_labels)
+        lists, columns = label_lists(y, list(settings.classes or ()))
+        self._is_matrix = columns is not None
+        if lists is None:
+            labels, classes, described = self._one_label_each(y, len(records), settings)
+        else:
+            labels = [row and list(map(str, row)) for row in lists]
+            names = columns or sorted({name for row in lists for name in row or ()})
+            classes = np.array(names if columns or not settings.classes else list(settings.classes))
+            described = {_key(name): text for name, text in (settings.classes or {}).items()}
+        if len(labels) != len(records):
+            raise JaxstError(
+                f"X has {len(records)} rows and y has {len(labels)}. Give one y a row."
+            )
+        rows = list(zip(records, labels, strict=True))
+        unlabeled = [record for record, label in rows if label is None]
+        run = train(
+            self.config,
+            labeled=[record | {"label": label} for record, label in rows if label is not None]
+            or None,
+            unlabeled=unlabeled or None,
+            classes={str(name): described.get(_key(name)) for name in classes.tolist()} or None,
+            method=self.method
+            or (None if unlabeled or settings.method != "auto" else "supervised"),
+            model=self.model,
+            seed=self.random_state,
+            multi_label=True if lists is not None else None,
+            weak_labels=[name for name in records[0] if name.startswith(_WEAK)] or None,
+            # The records have their own columns, and each y is one class, even "[2, 5]".
+            data=dataclasses.asdict(tables.ReadOptions(label_separator="none")),
+        )
+        self._options, self._weak_columns = settings.data, settings.weak_labels
+        self.model_, self.metrics_ = run.model, run.metrics
+        self.classes_ = classes if len(classes) else np.array(run.model.classes)
+        return self
+
+    def _one_label_each(
+        self, y: Any, rows: int, settings: configs.Config
+    ) -> tuple[list[Any], np.ndarray, dict[str, str | None]]:
+        """Returns each row's label as a string or None, the classes, and their descriptions."""
+        labels = [None] * rows if y is None else np.asarray(y, object).ravel().tolist()
         originals = _before_encoding(labels)
         known = _are_labeled(originals, settings.classes or (), settings.data)
         _warn_if_minus_one_may_be_a_class(originals, settings)
-        rows = [(text,) if isinstance(text, str) else text for text in texts]
-        labeled = [(*row, str(c)) for row, c, k in zip(rows, labels, known, strict=True) if k]
-        unlabeled = [text for text, k in zip(texts, known, strict=True) if not k]
-
         described = {_key(name): text for name, text in (settings.classes or {}).items()}
         # A class takes its spelling and type from `y` if it occurs there.
         values: dict[str, Any] = {_key(name): name for name in settings.classes or ()}
@@ -75,44 +120,62 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             codes = zip(originals, labels, strict=True)
             described = {_key(code): described.get(_key(name)) for name, code in codes}
             values = seen
+        if settings.none_class and (values := values or seen):
+            values = {_key(settings.none_class): settings.none_class} | values
         classes = np.unique([seen.get(key, value) for key, value in (values or seen).items()])
-        run = train(
-            self.config,
-            labeled=labeled or None,
-            unlabeled=unlabeled or None,
-            classes={str(name): described.get(_key(name)) for name in classes.tolist()} or None,
-            method=self.method
-            or (None if unlabeled or settings.method != "auto" else "supervised"),
-            model=self.model,
-            seed=self.random_state,
-            data={"label_separator": "none"},  # Each y is one class, even "[2, 5]".
+        return (
+            [str(label) if k else None for label, k in zip(labels, known, strict=True)],
+            classes,
+            described,
         )
-        self._options = settings.data
-        self.model_, self.metrics_ = run.model, run.metrics
-        self.classes_ = classes if len(classes) else np.array(run.model.classes)
-        return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Probabilities in the order of `classes_`. A blank text gets uniform probabilities."""
+        """Probabilities in the order of `classes_`.
+
+        A blank text gets uniform ones, or with several labels zeros.
+        """
         check_is_fitted(self)
-        texts = _texts(X, self._options)
-        return np.nan_to_num(self.model_.predict_proba(texts), nan=1 / len(self.classes_))
+        blank = 0 if self.model_.multi_label else 1 / len(self.classes_)
+        return np.nan_to_num(self.model_.predict_proba(self._texts(X)), nan=blank)
 
     def predict(self, X: Any) -> np.ndarray:
-        best = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[best]
+        check_is_fitted(self)
+        if not self.model_.multi_label:
+            return self.classes_[self.predict_proba(X).argmax(axis=1)]
+        masks = self._masks(self.model_.predict(self._texts(X)))
+        if self._is_matrix:
+            return masks.astype(int)
+        return np.fromiter((self.classes_[mask].tolist() for mask in masks), object)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Accuracy on the labeled rows, so that cross-validation can split a partly labeled set."""
+        """Accuracy on the labeled rows, so that cross-validation can split a partly labeled set.
+
+        With several labels, a row is right only if all its labels are.
+        """
         check_is_fitted(self)
-        labels, texts = np.asarray(y, object).ravel(), _texts(X, self._options)
-        known = np.flatnonzero(_are_labeled(labels.tolist(), self.classes_, self._options))
-        if not len(known):
+        truth, texts = label_lists(y, self.classes_.tolist())[0], self._texts(X)
+        if truth is None:
+            labels = np.asarray(y, object).ravel().tolist()
+            marks = _are_labeled(labels, self.classes_, self._options)
+            truth = [[label] if mark else None for label, mark in zip(labels, marks, strict=True)]
+        if not (known := [i for i, row in enumerate(truth) if row is not None]):
             raise JaxstError("These rows have no label to score against. Use stratified folds.")
         weights = None if sample_weight is None else np.asarray(sample_weight)[known]
-        predicted = self.predict([texts[i] for i in known]).tolist()
-        right = [_key(a) == _key(b) for a, b in zip(predicted, labels[known], strict=True)]
+        asked = [texts[i] for i in known]
+        answers = (
+            self.model_.predict(asked)
+            if self.model_.multi_label
+            else self.predict(asked)[:, None].tolist()
+        )
+        right = [_keys(answer) == _keys(truth[i]) for answer, i in zip(answers, known, strict=True)]
         return float(np.average(right, weights=weights))
+
+    def _texts(self, X: Any) -> Any:
+        return _read(X, self._options, self._weak_columns).texts()
+
+    def _masks(self, answers: list[list[str] | None]) -> np.ndarray:
+        rows = [[name in (answer or ()) for name in self.model_.classes] for answer in answers]
+        return np.array(rows, bool).reshape(-1, len(self.classes_))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -125,15 +188,37 @@ def _key(label: Any) -> str:
     return tables.label_key(str(label))
 
 
-def _texts(X: Any, options: tables.ReadOptions) -> Any:
-    rows = tables.read(X, options, labels="ignored")
+def _keys(labels: Iterable[Any] | None) -> set[str]:
+    return set(map(_key, labels or ()))
+
+
+def _records(X: Any, settings: configs.Config, weak_labels: Any) -> list[dict[str, Any]]:
+    """Each row's texts and weak labels."""
+    rows = _read(X, settings.data, settings.weak_labels)
+    columns = {name: rows.table[name].to_pylist() for name in rows.text_columns}
+    if missing := [name for name in settings.weak_labels if name not in rows.extras]:
+        raise JaxstError(
+            f"X has no column {missing[0]!r} of weak labels. Add it, or pass weak_labels to fit."
+        )
+    columns |= {f"{_WEAK} {name}": rows.extra(name) for name in settings.weak_labels}
+    if weak_labels is not None:
+        columns[_WEAK] = np.asarray(weak_labels, object).tolist()
+        if len(columns[_WEAK]) != len(rows):
+            raise JaxstError(
+                f"X has {len(rows)} rows and weak_labels has {len(columns[_WEAK])}. Give one a row."
+            )
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _read(X: Any, options: tables.ReadOptions, extra: Sequence[str] = ()) -> tables.Rows:
+    rows = tables.read(X, options, labels="ignored", extra=extra)
     if rows.unused and not options.text_column:
         warnings.warn(
             f"X has several columns, and only some are read: {rows.columns}. To choose or join "
             "columns, pass config={'data.text_column': ['title', 'body']}.",
-            stacklevel=3,
+            stacklevel=4,
         )
-    return rows.texts()
+    return rows
 
 
 def _are_labeled(

@@ -35,6 +35,17 @@ def rows(count, seed, topical=3):
     return made
 
 
+def tagged(count, seed):
+    """(text, labels) pairs, in which each topic occurs with a probability of 0.4."""
+    rng = np.random.default_rng(seed)
+    made = []
+    for _ in range(count):
+        labels = [name for name in TOPICS if rng.random() < 0.4]
+        words = [word for name in labels for word in rng.choice(TOPICS[name], 4)]
+        made.append((" ".join(rng.permutation([*words, *rng.choice(FILLERS, 4)])), labels))
+    return made
+
+
 def texts(pairs):
     return [text for text, _ in pairs]
 

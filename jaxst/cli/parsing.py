@@ -21,6 +21,7 @@ class Parser(argparse.ArgumentParser):
         self.takes_any_setting = False
         self._flags: list[str] = []
         self._settings: list[str] = []
+        self._section: Any = self
 
     def error(self, message: str) -> NoReturn:
         raise JaxstError(f"{message}. See {self.prog} --help.")
@@ -28,13 +29,23 @@ class Parser(argparse.ArgumentParser):
     def flag(self, key: str, **kwargs: Any) -> None:
         """Declares a flag. The key `data.max_length` gives `--max-length`."""
         self._flags.append("--" + key.rpartition(".")[2].replace("_", "-"))
-        self.add_argument(self._flags[-1], dest=key, **kwargs)
+        self._section.add_argument(self._flags[-1], dest=key, **kwargs)
 
     def setting(self, key: str, metavar: str, about: str) -> None:
         self._settings.append(key)
         self.flag(key, metavar=metavar, help=about)
 
+    def switch(self, key: str, about: str) -> None:
+        """Declares a setting that is true if its flag is given."""
+        self._settings.append(key)
+        self.flag(key, action="store_const", const=True, help=about)
+
+    def section(self, title: str) -> None:
+        """Puts the flags that follow under this title in the help."""
+        self._section = self.add_argument_group(title)
+
     def reading_flags(self) -> None:
+        self.section("reading files")
         for field in dataclasses.fields(tables.ReadOptions):
             about = getattr(field.default, "description", "")
             self.setting(f"data.{field.name}", field.name.split("_")[-1].upper(), about)

@@ -10,6 +10,7 @@ def add_arguments(parser: Parser) -> None:
     parser.flag("topology", required=True, metavar="SLICE", help="such as v5e:4x4 or v4:2x2x4")
     parser.flag("allow_network", action="store_true", help="do not isolate the TPU compiler")
     train.add_arguments(parser)
+    parser.usage = "%(prog)s [CONFIG.yaml] --topology SLICE [flags of train]"
 
 
 def run(args: argparse.Namespace) -> None:

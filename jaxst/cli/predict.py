@@ -2,6 +2,8 @@
 
 import argparse
 import functools
+from collections.abc import Sequence
+from typing import Any
 
 from jaxst.cli.parsing import Parser, read_options, tell
 from jaxst.data import tables
@@ -24,21 +26,28 @@ def add_model_and_file(parser: Parser) -> None:
 def run(args: argparse.Namespace) -> None:
     from jaxst.report.tables import explanation_columns
     from jaxst.runs.monitor import progress_bar
-    from jaxst.runs.predictor import Predictor, check_min_confidence, open_model
+    from jaxst.runs.predictor import Predictor, check_min_confidence, open_model, optional_floats
 
     check_min_confidence(args.min_confidence)
     options, model, done = read_options(args), Predictor(open_model(args.folder), args.dtype), 0
-    with tables.prediction_writer(args.out, model.spec.classes, source=args.file) as writer:
+    classes, space, least = model.spec.classes, model.spec.space, args.min_confidence
+    with tables.prediction_writer(
+        args.out, classes, source=args.file, lists=space.multi_label
+    ) as writer:
         for chunk in tables.stream(args.file, options, model.spec.columns):
             tell(chunk.notes)
             label = f"rows {done + 1} to {done + len(chunk.texts)}"
-            found = model.probabilities(chunk.texts, functools.partial(progress_bar, label=label))
-            extra = {}
+            logits, unfamiliarity = model.file_outputs(
+                chunk.texts, functools.partial(progress_bar, label=label)
+            )
+            found = space.probabilities(logits)
+            extra: dict[str, Sequence[Any]] = {
+                "reason": model.reasons(found, least),
+                "unfamiliarity": optional_floats(unfamiliarity),
+            }
             if args.explain:
                 texts = progress_bar(chunk.texts, f"explaining {label}", unit="text")
-                extra = explanation_columns([model.explain([text])[0] for text in texts])
-            writer.write(chunk, model.labels(found, args.min_confidence), found, extra)
+                extra |= explanation_columns([model.explain([text])[0] for text in texts])
+            writer.write(chunk, model.labels(found, least), found, extra)
             done += len(chunk.texts)
-    if model.truncated:
-        length = model.spec.wording.max_length
-        tell([f"{model.truncated} of {done} rows are truncated to {length} tokens (max_length)."])
+    tell(model.truncation_notes(model.truncated, done))

@@ -7,28 +7,44 @@ from jaxst.cli.compilation_cache import avoid_default_cache
 from jaxst.cli.parsing import Parser, show
 from jaxst.errors import JaxstError
 
-_FLAGS = {
+_EXAMPLES = """\
+examples:
+  jaxst train --unlabeled tickets.csv --labeled few.csv --out runs/tickets
+  jaxst train --unlabeled tickets.csv --classes billing,delivery,returns --out runs/names"""
+_COMMON_FLAGS = {
     "unlabeled": ("FILE", "the texts to self-train on"),
     "labeled": ("FILE", "texts with labels; rows with a blank label join the pool"),
     "classes": ("A,B,C", "class names, or name=description for each"),
-    "class_prior": ("SHARES", "uniform, or a=0.7,b=0.3; by default the shares are estimated"),
     "test": ("FILE", "labeled rows to score, which never influence training"),
+    "out": ("DIR", "the run's folder; the same command resumes it"),
+    "effort": ("LEVEL", "quick (the encoder is not trained), normal (default) or thorough"),
+    "update": ("DIR", "an earlier run, to which the labels in its label_next.csv are added"),
+    "weak_labels": ("COLUMNS", "the pool's untrusted labels, such as an LLM's or a rule's"),
+    "none_class": ("NAME", "the answer for a text of no known class"),
+}
+_OTHER_FLAGS = {
+    "class_prior": ("SHARES", "uniform, or a=0.7,b=0.3; by default the shares are estimated"),
     "method": ("NAME", "auto (default), nest, gnc, st, supervised or another; `?` lists them all"),
-    "effort": ("LEVEL", "quick (no training of the encoder), normal (default) or thorough"),
     "model": ("ID_OR_DIR", "an encoder on the Hugging Face hub, or its folder"),
     "prefix": ("TEXT", "put before each text; by default the checkpoint's own, and '' for none"),
     "template": ("NAME", "an entailment template: sst2, qnli, qqp or rte"),
     "seed": ("N", "decides the draws, the order of rows and dropout"),
-    "out": ("DIR", "the run's folder; the same command resumes it"),
     "optimizer.learning_rate": ("RATE", "by default it follows the model's width"),
     "data.max_length": ("N", "tokens read of each row; 128 by default"),
     "data.truncation": ("HOW", "head (default), or head-tail to keep both ends of a long text"),
+    "data.windows": ("N", "read a long text in N overlapping windows, at N times the cost"),
 }
 
 
 def add_arguments(parser: Parser) -> None:
+    parser.usage = f"%(prog)s [CONFIG.yaml] [flags]\n\n{_EXAMPLES}"
     parser.add_argument("config", nargs="?", metavar="CONFIG.yaml", help="flags override it")
-    for key, (metavar, about) in _FLAGS.items():
+    parser.section("common flags")
+    for key, (metavar, about) in _COMMON_FLAGS.items():
+        parser.setting(key, metavar, about)
+    parser.switch("multi_label", "a text may have several classes; a row with several implies it")
+    parser.section("the model and its training")
+    for key, (metavar, about) in _OTHER_FLAGS.items():
         parser.setting(key, metavar, about)
     parser.reading_flags()
     parser.takes_any_setting = True

@@ -19,17 +19,25 @@ class PairedAccuracies(NamedTuple):
 def compare(
     before: np.ndarray, after: np.ndarray, weights: np.ndarray | None = None
 ) -> PairedAccuracies:
-    """The paired interval of Agresti and Min (2005), with Kish's sample size under `weights`."""
+    """The paired interval of Agresti and Min (2005), with Kish's sample size under `weights`.
+
+    `before` and `after` say which rows are right, or give each row a score from 0 to 1.
+    """
     weights = np.ones(len(before)) if weights is None else weights
     rows = effective_rows(weights)
-    won, lost = (
-        (np.average(changed, weights=weights) * rows + 0.5) / (rows + 2)
-        for changed in (after & ~before, before & ~after)
-    )
-    margin = Z_95 * np.sqrt((won + lost - (won - lost) ** 2) / (rows + 2))
+    changes = after.astype(float) - before
+    gain = np.average(changes, weights=weights) * rows / (rows + 2)
+    square = (np.average(changes**2, weights=weights) * rows + 1) / (rows + 2)
+    margin = Z_95 * np.sqrt((square - gain**2) / (rows + 2))
     first, second = (float(np.average(hits, weights=weights)) for hits in (before, after))
-    low, high = np.clip([won - lost - margin, won - lost + margin], -1, 1).tolist()
+    low, high = np.clip([gain - margin, gain + margin], -1, 1).tolist()
     return PairedAccuracies(first, second, low, high)
+
+
+def row_f1(truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    """The F1 of each row of two masks [rows, classes]. It is 1 where both are empty."""
+    sizes = truth.sum(axis=1) + predicted.sum(axis=1)
+    return np.where(sizes > 0, 2 * np.sum(truth & predicted, axis=1) / np.maximum(sizes, 1), 1.0)
 
 
 def effective_rows(weights: np.ndarray) -> float:

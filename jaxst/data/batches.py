@@ -17,7 +17,8 @@ class Batch(NamedTuple):
       ids, types, positions, segments: [rows, views, length]. A text has one view, or with an
         entailment head one for each hypothesis. Segment 0 is padding.
       index: [rows, slots], each text's row in the labeled set or the pool; -1 in an empty slot.
-      labels, weights: [rows, slots], from the user or from the round's plan.
+      labels, weights: [rows, slots], from the user or from the round's plan. In a multi-label
+        task, the user's labels are masks [rows, slots, classes].
       share: [rows, slots], a text's weight in `mean`: 1 / (texts in an average step), or 0 in an
         empty slot.
       place: [rows], a number unique to the row within its step. It seeds the row's dropout.
@@ -74,7 +75,8 @@ def build_batch(
     index[rows < len(layout)] = layout[rows[rows < len(layout)]]
     present = index != EMPTY
     ids, types, positions, segments = _fill_rows(corpus, index, length)
-    labels = np.where(present, 0 if source.labels is None else source.labels[index], 0)
+    labels = np.zeros_like(index) if source.labels is None else source.labels[index]
+    labels[~present] = 0
     weights = np.where(present, 1 if source.weights is None else source.weights[index], 0)
     labels, weights = labels.astype(np.int32), weights.astype(np.float32)
     share = (present / (texts_per_step or max(1, np.sum(layout != EMPTY)))).astype(np.float32)

@@ -23,22 +23,29 @@ _CHARACTERS_PER_TOKEN = 64
 
 @dataclasses.dataclass(frozen=True)
 class Wording:
-    """How a row becomes model input, apart from the tokenizer: its template and truncation."""
+    """How a row becomes model input, apart from the tokenizer: its template and truncation.
+
+    With several `windows`, a text is read in that many evenly spaced spans of `max_length` tokens.
+    """
 
     max_length: int
     truncation: Truncation = "head"
     template: Template | None = None
     descriptions: tuple[str, ...] = ()
     prefix: str = ""
+    windows: int = 1
 
     @property
     def views(self) -> int:
-        """The number of model inputs per row: one, or one per class if the template has {label}."""
-        return len(self.descriptions) if self.template and self.template.names_label else 1
+        """The model inputs per row: its windows, or one per class if the template has {label}."""
+        names_label = self.template and self.template.names_label
+        return len(self.descriptions) if names_label else self.windows
 
     def prompts(self, text: Text) -> list[Prompt]:
         """The model inputs for one row, each with the prefix before its first string."""
-        return [p.after(self.prefix) for p in prompts(text, self.template, self.descriptions)]
+        return [
+            p.after(self.prefix) for p in prompts(text, self.template, self.descriptions)
+        ] * self.windows
 
 
 class Corpus:
@@ -136,15 +143,15 @@ def _tokenize_chunk(
         ids.append(encoding.ids)
         types.append(encoding.type_ids)
         if len(encoding) > wording.max_length:
-            keep = _tokens_to_keep(prompt, encoding, wording)
+            keep, is_cut = _tokens_to_keep(prompt, encoding, wording, place % wording.windows)
             ids[-1] = list(itertools.compress(ids[-1], keep))
             types[-1] = list(itertools.compress(types[-1], keep))
-            cut.add(place // views)
+            cut |= {place // views} if is_cut else set()
     return ids, types, len(cut)
 
 
 def _ends(text: Text, wording: Wording) -> Text:
-    reach = _CHARACTERS_PER_TOKEN * wording.max_length
+    reach = _CHARACTERS_PER_TOKEN * wording.max_length * wording.windows
 
     def ends(part: str) -> str:
         return part if len(part) <= 2 * reach else f"{part[:reach]} {part[-reach:]}"
@@ -152,8 +159,13 @@ def _ends(text: Text, wording: Wording) -> Text:
     return ends(text) if isinstance(text, str) else (ends(text[0]), ends(text[1]))
 
 
-def _tokens_to_keep(prompt: Prompt, encoding: Encoding, wording: Wording) -> np.ndarray:
-    """A mask that truncates the user's text and keeps all of the template's own tokens."""
+def _tokens_to_keep(
+    prompt: Prompt, encoding: Encoding, wording: Wording, window: int
+) -> tuple[np.ndarray, bool]:
+    """A mask that truncates the user's text and keeps all of the template's own tokens.
+
+    The second result says whether some tokens are in none of the windows.
+    """
     part = np.array([-1 if i is None else i for i in encoding.sequence_ids])
     # Locate a token by its end, because its start may include the space before the user's text.
     end = np.array([stop for _, stop in encoding.offsets])
@@ -169,10 +181,15 @@ def _tokens_to_keep(prompt: Prompt, encoding: Encoding, wording: Wording) -> np.
         )
     quotas = _quotas([len(o) for o in owned], [span.cut_last for span in prompt.spans], room)
     keep = np.ones(len(encoding), bool)
+    if wording.windows > 1:
+        [tokens] = owned
+        start = (len(tokens) - room) * window // (wording.windows - 1)
+        keep[tokens[:start]] = keep[tokens[start + room :]] = False
+        return keep, len(tokens) > room * wording.windows
     for tokens, quota in zip(owned, quotas, strict=True):
         tail = quota // 2 if wording.truncation == "head-tail" else 0
         keep[tokens[quota - tail : len(tokens) - tail]] = False
-    return keep
+    return keep, True
 
 
 def _quotas(sizes: Sequence[int], cut_last: Sequence[bool], room: int) -> list[int]:

@@ -13,7 +13,7 @@ from jaxst.data.batches import Source
 from jaxst.data.tokenizing import Corpus
 from jaxst.engine.budget import affordable
 from jaxst.engine.finetune import FinetuneConfig
-from jaxst.engine.folds import assign_folds
+from jaxst.engine.folds import NEVER_HELD_OUT, assign_folds
 from jaxst.engine.teacher import Teacher
 from jaxst.errors import JaxstError
 from jaxst.methods import Method, Plan, Task
@@ -45,7 +45,8 @@ class Job:
       descriptions: the tokenised class descriptions, if the method uses them.
       teacher: gives the model its first head in a run without labels.
       prior, linear_head, sentence_encoder: as in `Task`.
-      picked: as in `Evidence`.
+      none_class: as in `Task`.
+      picked, votes: as in `Evidence`.
       cache: holds the pretrained encoder's embeddings, if the warm start leaves it as it is.
     """
 
@@ -66,21 +67,44 @@ class Job:
     linear_head: bool = True
     sentence_encoder: bool = True
     picked: np.ndarray | None = None
+    votes: np.ndarray | None = None
+    none_class: int | None = None
     cache: EmbeddingCache | None = None
 
     @property
     def task(self) -> Task:
         labeled = len(self.labeled.corpus) if self.labeled else 0
         model = self.linear_head, self.sentence_encoder
-        only_probes = self.probe and labeled and not self.finetune.steps and self.fold_count == 1
+        sources = 0 if self.votes is None else self.votes.shape[1]
+        only_probes = (
+            self.probe and (labeled or sources) and not self.finetune.steps and self.fold_count == 1
+        )
         probe_c = self.finetune.probe_c if only_probes else None
-        return Task(self.classes, labeled, len(self.pool or ()), self.prior, *model, probe_c)
+        return Task(
+            self.classes,
+            labeled,
+            len(self.pool or ()),
+            self.prior,
+            *model,
+            probe_c,
+            sources,
+            self.none_class,
+            self.multi_label,
+        )
+
+    @property
+    def multi_label(self) -> bool:
+        return bool(
+            self.labeled and self.labeled.labels is not None and self.labeled.labels.ndim == 2
+        )
 
     @functools.cached_property
     def folds(self) -> np.ndarray:
         """The fold that holds out each labeled row, or -1."""
         if self.labeled is None or self.labeled.labels is None:
             return np.zeros(0, int)
+        if self.multi_label:
+            return np.full(len(self.labeled.labels), NEVER_HELD_OUT)
         return assign_folds(self.labeled.labels, self.finetune.folds or 1, self.key("folds"))
 
     @property

@@ -32,7 +32,7 @@ def self_train(
     model: Model,
     observer: Observer,
     checkpoints: Checkpoints | None = None,
-    assess_start: Assess = lambda model: {},
+    assess_start: Assess = lambda model, thresholds: {},
 ) -> Outcome:
     """Runs `job` from `model`, or from the last checkpoint. `model.params` are donated."""
     method, origin = job.method, to_host(model.params) if job.fold_count > 1 else None

@@ -33,6 +33,13 @@ class PoolScorer:
         )
         return Anchors(seen["embeddings"], labels, seen["logits"])
 
+    def pool_embeddings(self, model: Model) -> np.ndarray:
+        job, track = self.job, self.tracker("embedding the pool")
+        assert job.pool
+        return passes.run_pass(
+            model, job.pool, passes.outputs, job.compute, track=track, cache=job.cache
+        )["embeddings"]
+
     def fold_outputs(self, model: Model) -> tuple[Outputs, Outputs]:
         """Scores the labeled rows and `job.fold_sample` with one fold's model."""
         job, anchors = self.job, self.anchors(model)
@@ -65,7 +72,9 @@ class PoolScorer:
             cache=job.cache,
         )
         labeled = job.labeled.corpus if job.labeled else None
-        evidence = Evidence(measures, anchors, labeled=labeled, pool=job.pool, picked=job.picked)
+        evidence = Evidence(
+            measures, anchors, labeled=labeled, pool=job.pool, picked=job.picked, votes=job.votes
+        )
         if job.descriptions is None:
             return evidence
         described = passes.run_pass(

@@ -57,6 +57,7 @@ class Progress:
       stats, sums: the plan's summary, and the sums of this round's metrics.
       rounds: a summary of each finished round.
       start: the scores of the warm start's model.
+      thresholds: that model's threshold for each class, in a multi-label task.
       is_migrated: whether the weights of an older recipe's checkpoint stand in for the warm start.
     """
 
@@ -69,6 +70,7 @@ class Progress:
     sums: dict[str, float] = dataclasses.field(default_factory=dict)
     rounds: list[dict[str, Any]] = dataclasses.field(default_factory=list)
     start: dict[str, Any] = dataclasses.field(default_factory=dict)
+    thresholds: list[float] | None = None
     is_migrated: bool = False
 
 
@@ -170,6 +172,7 @@ class Trainer:
             total_steps=done.total_steps,
             rounds=[*done.rounds, summary],
             start=done.start,
+            thresholds=done.thresholds,
             is_migrated=done.is_migrated,
         )
         self.checkpoint_if_due(has_progress or steps > 0, is_milestone=True)

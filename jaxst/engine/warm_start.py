@@ -1,7 +1,8 @@
 """The warm start: the classifier that self-training starts from.
 
 With labels, it fits a head to the frozen embeddings and fine-tunes, optionally in folds whose
-models are then averaged. Without labels, the teacher supplies the head.
+models are then averaged. With weak labels, the head is fitted to them as they are. Without any,
+the teacher supplies the head.
 """
 
 import functools
@@ -15,12 +16,15 @@ from jaxst.engine.job import Job
 from jaxst.engine.scoring import PoolScorer
 from jaxst.engine.trainer import StartArrays, Trainer
 from jaxst.methods import Anchors, Folds, Supervised
+from jaxst.methods.auto.sources import majority
+from jaxst.training import agreement
 from jaxst.training.mesh import shard_state, to_host
 from jaxst.training.model import Model, Params
 from jaxst.training.probe import fit_head
+from jaxst.training.sigmoid_probe import best_thresholds, fit_sigmoid_head
 
-# Scores a model, and returns JSON values that a checkpoint can hold.
-Assess = Callable[[Model], dict[str, Any]]
+# Scores a model under its thresholds, and returns JSON values that a checkpoint can hold.
+Assess = Callable[[Model, list[float] | None], dict[str, Any]]
 
 
 class Start(NamedTuple):
@@ -29,12 +33,14 @@ class Start(NamedTuple):
     Attributes:
       folds, origin, hints: as in `Evidence`.
       scores: what `assess` returned for the warm start's model.
+      thresholds: that model's threshold for each class, in a multi-label task.
     """
 
     folds: Folds | None
     origin: Params | None
     hints: np.ndarray | None
     scores: dict[str, Any]
+    thresholds: list[float] | None = None
 
 
 def blank_arrays(job: Job, model: Model) -> StartArrays:
@@ -58,7 +64,9 @@ def warm_start(trainer: Trainer, origin: Params | None, assess: Assess) -> Start
     job = trainer.job
     if trainer.progress.round == 0:
         _train_folds(trainer, origin)
-        trainer.progress.start = trainer.progress.start or assess(trainer.model)
+        trainer.progress.start = trainer.progress.start or assess(
+            trainer.model, trainer.progress.thresholds
+        )
         trainer.set_method_state(job.first_state(trainer.model.params))
         trainer.finish_round(has_progress=job.teacher is not None)
     average, hints = trainer.start_arrays
@@ -69,7 +77,7 @@ def warm_start(trainer: Trainer, origin: Params | None, assess: Assess) -> Start
         )
         return Start(None, None, None, trainer.progress.start)
     folds = average and Folds(job.folds, *to_host((average.labeled, average.pool)))
-    return Start(folds, origin, hints, trainer.progress.start)
+    return Start(folds, origin, hints, trainer.progress.start, trainer.progress.thresholds)
 
 
 def _train_folds(trainer: Trainer, origin: Params | None) -> None:
@@ -103,12 +111,34 @@ def _set_first_head(trainer: Trainer, anchors: Callable[[], Anchors]) -> None:
             job.cache,
         )
         trainer.start_arrays = trainer.start_arrays._replace(hints=hints)
+    elif job.votes is not None:
+        head = _head_for_weak_labels(trainer, anchors)
+    elif job.multi_label:
+        head, held_out = fit_sigmoid_head(*anchors()[:2])
+        thresholds = agreement.from_leader(best_thresholds(held_out), "the thresholds")
+        trainer.progress.thresholds = thresholds.tolist()
     elif job.labeled and job.probe and job.finetune.probe_c:
         (embeddings, labels, _), rows = anchors(), job.training_rows(trainer.progress.fold)
-        head = fit_head(embeddings[rows], labels[rows], job.finetune.probe_c)
+        head = fit_head(embeddings[rows], labels[rows], job.finetune.probe_c, classes=job.classes)
     else:
         return
     trainer.set_head(head)
+
+
+def _head_for_weak_labels(trainer: Trainer, anchors: Callable[[], Anchors]) -> Params:
+    """Fits a head to the trusted labels, and to each pool row's commonest vote."""
+    job = trainer.job
+    assert job.votes is not None
+    assert job.finetune.probe_c
+    embeddings = PoolScorer(job, trainer.interruptible).pool_embeddings(trainer.model)
+    labels = majority(job.votes)
+    if job.labeled:
+        embeddings = np.concatenate([anchors().embeddings, embeddings])
+        labels[: job.task.labeled] = anchors().labels
+    rows = labels >= 0
+    return fit_head(
+        embeddings[rows], labels[rows], job.finetune.probe_c, rough=True, classes=job.classes
+    )
 
 
 def _finish_fold(trainer: Trainer, average: FoldAverage) -> None:

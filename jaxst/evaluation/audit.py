@@ -1,6 +1,7 @@
 """The audit: the final model's prediction for each pool row, and which labels look wrong."""
 
 import functools
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import jax
@@ -10,6 +11,9 @@ import numpy as np
 from jaxst import kernels
 from jaxst.data.tables import Rows
 from jaxst.data.tokenizing import Corpus
+from jaxst.evaluation.familiarity import Familiarity
+from jaxst.evaluation.label_spaces import Answer, LabelSpace
+from jaxst.evaluation.verdict import Scored
 from jaxst.training import passes
 from jaxst.training.compute import ComputeConfig
 from jaxst.training.embeddings import EmbeddingCache
@@ -25,14 +29,33 @@ class Audit(NamedTuple):
     """The final model's predictions, as arrays [pool].
 
     Attributes:
-      margin: the top probability minus the second.
+      label: the likeliest class.
+      confidence, margin: as the label space defines them.
       nearest: [pool, k], the indices of the nearest labeled rows.
+      unfamiliarity: as in `Familiarity`, or NaN.
+      probabilities: [pool, classes] if they were asked for, and else [pool, 0].
     """
 
     label: np.ndarray
     confidence: np.ndarray
     margin: np.ndarray
     nearest: np.ndarray
+    unfamiliarity: np.ndarray
+    probabilities: np.ndarray
+
+    def answers(self, space: LabelSpace, classes: Sequence[str]) -> Iterator[Answer]:
+        if space.multi_label:
+            return (space.answer(mask, classes) for mask in space.decide(self.probabilities))
+        return (classes[label] for label in self.label)
+
+
+class Auditor(NamedTuple):
+    """What the audit compares each row with. `anchors` are the labeled rows' embeddings."""
+
+    space: LabelSpace
+    anchors: np.ndarray | None
+    familiarity: Familiarity | None
+    keeps_probabilities: bool
 
 
 class Suspect(NamedTuple):
@@ -47,18 +70,19 @@ class Suspect(NamedTuple):
 def audit_pool(
     model: Model,
     pool: Corpus,
-    labeled: Corpus | None,
+    auditor: Auditor,
     compute: ComputeConfig,
     known: passes.Seen | None = None,
     track: passes.Track = iter,
     cache: EmbeddingCache | None = None,
 ) -> Audit:
     """Audits every row of `pool`. The model runs only on rows whose outputs are not `known`."""
-    anchors = None
-    if labeled is not None:
-        seen = passes.run_pass(model, labeled, passes.outputs, compute, cache=cache)
-        anchors = shard_state(model.mesh, seen["embeddings"])
-    measure = functools.partial(_measure, anchors=anchors)
+    space, anchors, familiarity, keeps_probabilities = auditor
+    placed = shard_state(model.mesh, (anchors, familiarity))
+
+    def measure(seen: passes.Seen) -> passes.Measures:
+        return _measure(seen, *placed, space, keeps_probabilities)
+
     if known is None:
         return Audit(**passes.run_pass(model, pool, measure, compute, track=track, cache=cache))
     rest = np.setdiff1d(np.arange(len(pool)), known.index, assume_unique=True)
@@ -69,20 +93,40 @@ def audit_pool(
     return Audit(**found)
 
 
-@jax.jit
-def _measure(seen: passes.Seen, anchors: jax.Array | None) -> passes.Measures:
-    best, classes = jax.lax.top_k(jax.nn.softmax(jnp.asarray(seen.logits, jnp.float32)), 2)
-    nearest = classes[:, :0]
+@functools.partial(jax.jit, static_argnames=("space", "keeps_probabilities"))
+def _measure(
+    seen: passes.Seen,
+    anchors: jax.Array | None,
+    familiarity: Familiarity | None,
+    space: LabelSpace,
+    keeps_probabilities: bool,
+) -> passes.Measures:
+    found = space.probabilities(jnp.asarray(seen.logits, jnp.float32))
+    nearest, unfamiliarity = found[:, :0].astype(int), jnp.full(len(found), jnp.nan)
     if anchors is not None:
         _, nearest = kernels.knn(seen.embeddings, anchors, min(_NEAREST, len(anchors)))
-    margin = best[:, 0] - best[:, 1]
-    return {"label": classes[:, 0], "confidence": best[:, 0], "margin": margin, "nearest": nearest}
+    if familiarity is not None:
+        unfamiliarity = familiarity.unfamiliarity(seen.embeddings)
+    kept = found if keeps_probabilities else found[:, :0]
+    sureness = space.confidence(found), space.margin(found)
+    return dict(
+        zip(
+            Audit._fields,
+            (found.argmax(axis=1), *sureness, nearest, unfamiliarity, kept),
+            strict=True,
+        )
+    )
 
 
-def find_suspects(labels: np.ndarray, probabilities: np.ndarray, rows: np.ndarray) -> list[Suspect]:
-    """Lists the labels that look wrong, worst first. `rows` are the indices of `labels`."""
-    given = probabilities[np.arange(len(labels)), labels]
-    best, suggested = probabilities.max(axis=1), probabilities.argmax(axis=1)
+def find_suspects(scored: Scored, rows: np.ndarray) -> list[Suspect]:
+    """Lists the labels that look wrong, worst first. `rows` are the indices of the scored rows.
+
+    With several labels, a row is suspect if it lacks a class that the model clearly finds.
+    """
+    probabilities, (truth, _) = scored.probabilities, scored.masks
+    others = np.where(truth, 0, probabilities)
+    best, suggested = others.max(axis=1), others.argmax(axis=1)
+    given = 1 - best if scored.space.multi_label else probabilities[truth]
     return [
         Suspect(int(rows[i]), float(given[i]), int(suggested[i]), float(best[i]))
         for i in np.argsort(given, kind="stable")

@@ -9,9 +9,10 @@ from typing import NamedTuple, TypedDict
 
 import numpy as np
 import regex
-from scipy.special import logsumexp, softmax
+from scipy.special import logsumexp
 
 from jaxst.data.templates import Text
+from jaxst.evaluation.label_spaces import Answer, LabelSpace
 from jaxst.training.model import Outputs
 
 # Chinese and Japanese put no spaces between words, so each of their characters counts as one.
@@ -30,12 +31,12 @@ class Word(TypedDict):
 
 class Example(TypedDict):
     text: Text
-    label: str
+    label: Answer
     similarity: float
 
 
 class Explanation(TypedDict):
-    """The predicted class, the words that raised its probability most, and similar examples."""
+    """The likeliest class, the words that raised its probability most, and similar examples."""
 
     label: str
     confidence: float
@@ -47,7 +48,7 @@ class Examples(NamedTuple):
     """Labeled rows, with their `embeddings` [rows, width]."""
 
     texts: Sequence[Text]
-    labels: Sequence[str]
+    labels: Sequence[Answer]
     embeddings: np.ndarray
 
 
@@ -55,6 +56,7 @@ def explain(
     text: Text,
     run: Callable[[Sequence[Text]], Outputs],
     classes: Sequence[str],
+    space: LabelSpace,
     examples: Examples | None,
     reach: tuple[int, int],
 ) -> Explanation:
@@ -72,11 +74,12 @@ def explain(
     logits, embeddings = map(np.asarray, run([text, *(without(text, key) for key in words)]))
     label = int(logits[0].argmax())
     # Log-odds still move where the probability is too close to 1 to show a change.
-    odds = logits[:, label] - logsumexp(np.delete(logits, label, axis=1), axis=1)
+    others = 0 if space.multi_label else logsumexp(np.delete(logits, label, axis=1), axis=1)
+    odds = logits[:, label] - others
     ranked = sorted(zip(words.values(), (odds[0] - odds[1:]).tolist(), strict=True), key=_weight)
     return Explanation(
         label=classes[label],
-        confidence=float(softmax(logits[0])[label]),
+        confidence=float(space.probabilities(logits[:1])[0, label]),
         words=[Word(word=word, weight=w) for word, w in ranked[:_WORDS_SHOWN] if w > 0],
         examples=_nearest(embeddings[0], examples) if examples else [],
     )

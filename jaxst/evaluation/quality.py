@@ -1,10 +1,12 @@
 """How good a model is: its accuracy, the confidence from which to trust it, and its mistakes."""
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
 
 from jaxst.common.paired import Z_95
+from jaxst.evaluation.scores import micro_f1
 from jaxst.evaluation.verdict import Scored
 
 _TARGETS = (0.9, 0.95)
@@ -14,7 +16,10 @@ _CONFUSIONS_SHOWN, _EXAMPLES_SHOWN = 8, 2
 
 
 class Accuracy(NamedTuple):
-    """An accuracy with its 95% interval, beside that of always answering the `commonest` class."""
+    """An accuracy with its 95% interval, beside that of always answering the `commonest` class.
+
+    With several labels a text, the figures are micro-F1.
+    """
 
     value: float
     low: float
@@ -54,6 +59,8 @@ class Confusion(NamedTuple):
 
 def accuracy(scored: Scored) -> Accuracy:
     """Wilson's interval, with Kish's sample size if the rows are weighted."""
+    if scored.space.multi_label:
+        return _micro_f1(scored)
     value, pull = float(np.average(scored.hits, weights=scored.weights)), Z_95**2 / scored.size
     centre = (value + pull / 2) / (1 + pull)
     margin = float(np.sqrt(pull * value * (1 - value) + pull**2 / 4) / (1 + pull))
@@ -79,27 +86,49 @@ def thresholds(confidence: np.ndarray, hits: np.ndarray) -> list[Threshold]:
 
 
 def class_scores(scored: Scored) -> list[ClassScores]:
-    classes, predicted = scored.probabilities.shape[1], scored.probabilities.argmax(axis=1)
-    weights = np.ones(len(predicted)) if scored.weights is None else scored.weights
-    right = np.bincount(scored.truth, weights * scored.hits, classes)
-    totals = np.bincount(predicted, weights, classes), np.bincount(scored.truth, weights, classes)
-    rows = np.bincount(scored.truth, minlength=classes)
+    truth, answers = scored.masks
+    weights = np.ones(len(truth)) if scored.weights is None else scored.weights
+    right, totals = weights @ (truth & answers), (weights @ answers, weights @ truth)
     return [
-        ClassScores(int(rows[c]), *(float(right[c] / t[c]) if t[c] else None for t in totals))
-        for c in range(classes)
+        ClassScores(
+            int(truth[:, c].sum()), *(float(right[c] / t[c]) if t[c] else None for t in totals)
+        )
+        for c in range(scored.probabilities.shape[1])
     ]
 
 
 def confusions(scored: Scored) -> list[Confusion]:
-    """Lists the commonest mistakes, largest first."""
-    predicted, confidence = scored.probabilities.argmax(axis=1), scored.probabilities.max(axis=1)
+    """Lists the commonest pairs of a missed class and a wrongly answered one, largest first."""
+    classes = scored.probabilities.shape[1]
+    truth, answers = (mask[:, :classes] for mask in scored.masks)
     groups: dict[tuple[int, int], list[int]] = {}
-    for row in np.argsort(-confidence, kind="stable").tolist():
-        if predicted[row] != scored.truth[row]:
-            groups.setdefault((int(scored.truth[row]), int(predicted[row])), []).append(row)
-    sizes = np.bincount(scored.truth)
+    for row in np.argsort(-scored.probabilities.max(axis=1), kind="stable").tolist():
+        missed, wrong = truth[row] & ~answers[row], answers[row] & ~truth[row]
+        for pair in itertools.product(
+            np.flatnonzero(missed).tolist(), np.flatnonzero(wrong).tolist()
+        ):
+            groups.setdefault(pair, []).append(row)
+    sizes = truth.sum(axis=0)
     largest = sorted(groups.items(), key=lambda group: -len(group[1]))[:_CONFUSIONS_SHOWN]
     return [
         Confusion(*pair, len(rows), float(len(rows) / sizes[pair[0]]), rows[:_EXAMPLES_SHOWN])
         for pair, rows in largest
     ]
+
+
+def _micro_f1(scored: Scored) -> Accuracy:
+    """Micro-F1 is a ratio of two sums over the rows, whose interval comes from the delta method."""
+    truth, answers = scored.masks
+    value, sizes = micro_f1(truth, answers), truth.sum(axis=1) + answers.sum(axis=1)
+    residuals = 2 * np.sum(truth & answers, axis=1) - value * sizes
+    # One more row of full error keeps a few perfect rows from giving an empty interval.
+    margin = float(Z_95 * np.sqrt(np.sum(residuals**2) + 1) / max(sizes.sum(), 1))
+    commonest = int(truth[:, : scored.probabilities.shape[1]].sum(axis=0).argmax())
+    always = np.broadcast_to(np.arange(truth.shape[1]) == commonest, truth.shape)
+    return Accuracy(
+        value,
+        max(0.0, value - margin),
+        min(1.0, value + margin),
+        commonest,
+        micro_f1(truth, always),
+    )

@@ -1,4 +1,4 @@
-"""Accuracy, macro-F1 and calibration error, from probabilities and true labels."""
+"""Calibration error and F1, from plain arrays."""
 
 from typing import NamedTuple
 
@@ -21,35 +21,23 @@ class Reliability(NamedTuple):
 
 
 def reliability(
-    truth: np.ndarray, probabilities: np.ndarray, weights: np.ndarray | None = None
+    confidence: np.ndarray, hits: np.ndarray, weights: np.ndarray | None = None
 ) -> Reliability:
-    confidence, hits = probabilities.max(axis=1), probabilities.argmax(axis=1) == truth
-    weights = np.ones(len(truth)) if weights is None else weights
+    weights = np.ones(len(hits)) if weights is None else weights
     bins = np.minimum(confidence * _BINS, _BINS - 1).astype(int)
     mass, sure, right = (np.bincount(bins, weights * v) for v in (1, confidence, hits))
     used = mass > 0
     return Reliability(mass[used] / mass.sum(), sure[used] / mass[used], right[used] / mass[used])
 
 
-def scores(truth: np.ndarray, probabilities: np.ndarray) -> dict[str, float]:
-    from sklearn.metrics import f1_score  # It is slow to import, and predicting skips it.
-
-    predicted = probabilities.argmax(axis=1)
-    return {
-        "accuracy": float(np.mean(predicted == truth)),
-        "macro_f1": float(f1_score(truth, predicted, average="macro", zero_division=0)),
-        "calibration_error": reliability(truth, probabilities).error,
-        "rows": len(truth),
-    }
+def micro_f1(truth: np.ndarray, answers: np.ndarray) -> float:
+    """Both are masks [rows, classes]. If both are empty, nothing was wrong and the score is 1."""
+    total = truth.sum() + answers.sum()
+    return float(2 * np.sum(truth & answers) / total) if total else 1.0
 
 
-def abstention(
-    truth: np.ndarray, probabilities: np.ndarray, min_confidence: float
-) -> dict[str, float | None]:
-    """The share of rows that get an answer, and the accuracy on those."""
-    answered = probabilities.max(axis=1) >= min_confidence
-    hits = (probabilities.argmax(axis=1) == truth)[answered]
-    return {
-        "answered": float(answered.mean()),
-        "answered_accuracy": float(hits.mean()) if answered.any() else None,
-    }
+def macro_f1(truth: np.ndarray, answers: np.ndarray) -> float:
+    """The mean F1 of the classes that occur in either mask, as in scikit-learn."""
+    totals = truth.sum(axis=0) + answers.sum(axis=0)
+    right = np.sum(truth & answers, axis=0)
+    return float(np.mean(2 * right[totals > 0] / totals[totals > 0])) if totals.any() else 1.0

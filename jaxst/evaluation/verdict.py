@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from jaxst.common.paired import PairedAccuracies, compare, effective_rows
+from jaxst.evaluation.label_spaces import LabelSpace, OneLabel
 
 # With fewer rows, the normal approximation behind the interval fails.
 _FEWEST_ROWS = 30
@@ -13,7 +14,7 @@ _NEGLIGIBLE = 0.01
 # An interval wider than 10 points hides even a large effect, so it only shows a lack of rows.
 _WIDEST_INFORMATIVE = 0.1
 
-Baseline = Literal["labels only", "zero-shot", "earlier model"]
+Baseline = Literal["labels only", "zero-shot", "earlier model", "weak labels as they are"]
 Answer = Literal[
     "helped", "hurt", "unchanged", "unclear", "unknown", "kept_start", "no_self_training"
 ]
@@ -24,7 +25,7 @@ class Scored(NamedTuple):
 
     Attributes:
       kind: "test", or "held_out" for the labeled rows out of fold.
-      start_hits: a mask of the rows that the starting model got right.
+      start_hits: each row's score under the starting model, as the label space gives it.
       probabilities: [rows, classes], after self-training.
       weights: how much each row counts, if not all alike.
     """
@@ -34,10 +35,20 @@ class Scored(NamedTuple):
     start_hits: np.ndarray
     probabilities: np.ndarray
     weights: np.ndarray | None = None
+    space: LabelSpace = OneLabel()
 
     @property
     def hits(self) -> np.ndarray:
-        return self.probabilities.argmax(axis=1) == self.truth
+        return self.space.hits(self.truth, self.probabilities)
+
+    @property
+    def masks(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.space.masks(self.truth, self.probabilities)
+
+    @property
+    def measure(self) -> str:
+        """What the mean of `hits` is, if it is not an accuracy."""
+        return " (a row's mean F1)" if self.space.multi_label else ""
 
     @property
     def size(self) -> float:
@@ -45,7 +56,9 @@ class Scored(NamedTuple):
 
     @property
     def description(self) -> str:
-        held_out = "labeled rows, held out in turn and weighted to the pool's class shares"
+        held_out = "labeled rows, held out in turn"
+        if self.weights is not None:
+            held_out += " and weighted to the pool's class shares"
         return f"{len(self.truth):,} {'test rows' if self.kind == 'test' else held_out}"
 
 
@@ -79,14 +92,14 @@ def judge(
         detail = f"The model is the starting one ({baseline})."
         if scored is not None:
             accuracy = np.average(scored.start_hits, weights=scored.weights)
-            detail += f" It is right on {accuracy:.1%} of {scored.description}."
+            detail += f" It is right on {accuracy:.1%} of {scored.description}{scored.measure}."
         if stopped:
             return Verdict("kept_start", "Self-training was stopped.", detail)
         return Verdict("no_self_training", "This run did no self-training.", detail)
     if scored is None:
         headline = (
             "This run has no held-out figure to tell whether self-training helped."
-            if baseline == "labels only"
+            if baseline in ("labels only", "weak labels as they are")
             else "There are no labels to tell whether self-training helped."
         )
         return Verdict("unknown", headline, "Label a few hundred rows, and pass them as --test.")
@@ -94,7 +107,8 @@ def judge(
     result = compare(scored.start_hits, scored.hits, scored.weights)
     answer, headline = _answer(result, scored)
     detail = (
-        f"On {scored.description}: {baseline} {result.before:.1%}, self-trained {result.after:.1%}."
+        f"On {scored.description}{scored.measure}: {baseline} {result.before:.1%}, "
+        f"self-trained {result.after:.1%}."
     )
     has_interval = scored.size >= _FEWEST_ROWS
     if has_interval:

@@ -131,6 +131,7 @@ def _for_drawn_rows(config: configs.Config, data: TaskData) -> configs.Config:
     reading = configs.DataConfig(
         max_length=config.data.max_length,
         truncation=config.data.truncation,
+        windows=config.data.windows,
         max_unlabeled=config.data.max_unlabeled,
         paraphrase_column=config.data.paraphrase_column and paraphrases.COLUMN,
     )

@@ -24,6 +24,12 @@ def model_card(saved: SavedModel, inputs: Inputs, int8: bool, check: str) -> str
         holder = "The tokenizer adds" if inputs.adds_prefix else "The patterns hold"
         prefix = f"The model expects the prefix `{wording.prefix!r}`. {holder} it already.\n"
     types = " and `token_type_ids`" if len(inputs.patterns[0]) == 2 else ""
+    cutting = f"truncates to {wording.max_length} tokens"
+    if inputs.window:
+        cutting = "leaves it to the code below to cut a text into its `window`s"
+    answer = "The answer is the likeliest class."
+    if saved.spec.thresholds:
+        answer = "The answer is every class whose probability reaches its threshold."
     code = inspect.getsource(standalone).partition('"""\n\n')[2]
     return f"""\
 ---
@@ -44,12 +50,12 @@ tags: [jaxst, onnx]
 | File | Contents |
 | --- | --- |
 | `model.onnx` | The graph. Its output is the probabilities, `[texts, classes]`. |
-| `tokenizer.json` | The tokenizer. It pads, and truncates to {wording.max_length} tokens. |
+| `tokenizer.json` | The tokenizer. It pads, and {cutting}. |
 | `classifier.json` | The `classes` in the output's order, the `decision` rule, and `patterns`. |
 
 The graph takes `input_ids`, `attention_mask`{types}: int64 `[rows, length]`, of any size.
 A text takes one row for each of the `patterns`, here {len(inputs.patterns)}. In a pattern,
-`{{0}}` is the text and `{{1}}` the second text of a pair. The answer is the likeliest class.
+`{{0}}` is the text and `{{1}}` the second text of a pair. {answer}
 {prefix}
 ## Running it
 

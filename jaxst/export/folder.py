@@ -19,7 +19,7 @@ from jaxst.export.standalone import OnnxClassifier
 from jaxst.models.files import write_json
 from jaxst.models.onnx_graph import build_graph
 from jaxst.runs.predictor import Predictor
-from jaxst.runs.saved_model import SavedModel, new_folder
+from jaxst.runs.saved_model import SavedModel, Spec, new_folder
 
 TOLERANCE = 1e-4
 _LARGEST_FILE = 2 * 10**9  # Protocol buffers hold 2 GiB. Larger weights get a file of their own.
@@ -75,8 +75,9 @@ def export_onnx(
         settings = {
             "format": 1,
             "classes": saved.spec.classes,
-            "decision": {"rule": "argmax"},
+            "decision": _decision(saved.spec),
             "patterns": inputs.patterns,
+            "window": inputs.window,
         }
         write_json(draft / "classifier.json", settings)
         (draft / "tokenizer.json").write_text(inputs.tokenizer.to_str(), encoding="utf-8")
@@ -85,6 +86,7 @@ def export_onnx(
             saved.pretrained.params,
             _readout(saved),
             with_types=len(inputs.patterns[0]) == 2,
+            multi_label=saved.spec.space.multi_label,
         )
         is_huge = sum(x.nbytes for x in jax.tree.leaves(saved.pretrained.params)) > _LARGEST_FILE
         path, weights = draft / "model.onnx", draft / "model.onnx.data"
@@ -96,7 +98,7 @@ def export_onnx(
         texts = _comparable_texts(saved, inputs, exported, texts)
         with jax.default_matmul_precision("highest"):
             expected = Predictor(saved).probabilities(texts)
-        agreement = _agreement(exported.predict_proba(texts), expected)
+        agreement = _agreement(exported.predict_proba(texts), expected, saved.spec)
         if not agreement.largest_difference <= TOLERANCE:
             raise JaxstError(
                 f"The ONNX model failed its check, so nothing was written. {agreement} "
@@ -106,7 +108,7 @@ def export_onnx(
             model = onnx.load(path)
             weights.unlink(missing_ok=True)
             _quantize(model, path, large_nodes)
-            agreement = _agreement(OnnxClassifier(draft).predict_proba(texts), expected)
+            agreement = _agreement(OnnxClassifier(draft).predict_proba(texts), expected, saved.spec)
 
         notes = [] if inputs.truncates_alike else [_truncation_note(saved)]
         card = model_card(saved, inputs, int8, " ".join([str(agreement), *notes]))
@@ -116,12 +118,19 @@ def export_onnx(
     return agreement, notes
 
 
+def _decision(spec: Spec) -> dict[str, object]:
+    if spec.thresholds:
+        return {"rule": "thresholds", "thresholds": spec.thresholds}
+    none = {} if spec.none_class is None else {"none_class": spec.classes[spec.none_class]}
+    return {"rule": "argmax", **none}
+
+
 def _readout(saved: SavedModel) -> np.ndarray:
     """The matrix from the head's outputs, for all the rows of a text, to its class logits."""
     views, outputs = saved.spec.wording.views, saved.pretrained.architecture.num_labels
     identity = np.eye(views * outputs, dtype=np.float32)
     if saved.spec.entailment is None:
-        return identity
+        return np.tile(identity[:outputs, :outputs], (views, 1)) / views  # The mean over windows.
     # Reading an NLI head is linear, so its matrix is its value on the identity.
     return np.asarray(saved.spec.entailment(jax.device_put(identity.reshape(-1, views, outputs))))
 
@@ -157,8 +166,8 @@ def _comparable_texts(
     )
 
 
-def _agreement(found: np.ndarray, expected: np.ndarray) -> Agreement:
-    same = found.argmax(axis=1) == expected.argmax(axis=1)
+def _agreement(found: np.ndarray, expected: np.ndarray, spec: Spec) -> Agreement:
+    same = np.all(spec.space.decide(found) == spec.space.decide(expected), axis=1)
     return Agreement(len(found), float(abs(found - expected).max()), int(same.sum()))
 
 

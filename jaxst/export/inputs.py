@@ -22,12 +22,15 @@ class Inputs(NamedTuple):
         tokenizer: A tokenizer that pads and truncates.
         adds_prefix: Whether the tokenizer adds the model's prefix. If not, the patterns hold it.
         truncates_alike: Whether it keeps the same tokens of a long text as jaxst does.
+        window: If a text is read in windows, their `length` and the numbers of fixed tokens
+            `before` and `after` the text. The tokenizer then does not truncate.
     """
 
     patterns: list[list[str]]
     tokenizer: Tokenizer
     adds_prefix: bool
     truncates_alike: bool
+    window: dict[str, int] | None = None
 
 
 def exported_inputs(saved: SavedModel) -> Inputs:
@@ -41,7 +44,8 @@ def exported_inputs(saved: SavedModel) -> Inputs:
     only_first = len(parts) == 2 and all(span.part == 0 for span in spans)
     tokenizer = Tokenizer.from_str(tokenizer.to_str())
     strategy = "only_first" if only_first else "longest_first"
-    tokenizer.enable_truncation(wording.max_length, strategy=strategy)
+    if wording.windows == 1:
+        tokenizer.enable_truncation(wording.max_length, strategy=strategy)
     pad = saved.pretrained.special_tokens.get("pad_token") or str(tokenizer.id_to_token(0))
     tokenizer.enable_padding(pad_id=tokenizer.token_to_id(pad), pad_token=pad)
 
@@ -52,6 +56,11 @@ def exported_inputs(saved: SavedModel) -> Inputs:
         alike = parts == (_FIRST, _SECOND) and wording.template is None
     patterns = [_patterns(prompt) for prompt in prompts]
     adds_prefix = wording != saved.spec.wording
+    if wording.windows > 1:
+        # Every family ends its input with one special token.
+        fixed = len(saved.pretrained.tokenizer.encode(saved.spec.wording.prefix.rstrip()))
+        window = {"length": wording.max_length, "before": fixed - 1, "after": 1}
+        return Inputs(patterns, tokenizer, adds_prefix, True, window)
     return Inputs(patterns, tokenizer, adds_prefix, alike and wording.truncation == "head")
 
 

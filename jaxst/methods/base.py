@@ -65,4 +65,7 @@ class Method(FirstReleaseHooks):
 
 
 def cross_entropy(logits: Array, labels: Array) -> jax.Array:
+    """Each text's loss. `labels` are class indices, or in a multi-label task masks of classes."""
+    if labels.ndim == logits.ndim:
+        return optax.sigmoid_binary_cross_entropy(logits, labels).sum(axis=-1)
     return optax.softmax_cross_entropy_with_integer_labels(logits, labels)

@@ -3,13 +3,16 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+from scipy.special import softmax
 
 from jaxst.common.options import Count, NonNegative, ProperFraction, options
 from jaxst.data.batches import Batch
 from jaxst.errors import JaxstError
+from jaxst.methods.auto.scaling import with_equal_shares
 from jaxst.methods.base import Method, cross_entropy
-from jaxst.methods.records import State, Task
+from jaxst.methods.records import Anchors, State, Task
 from jaxst.training.model import Model
+from jaxst.training.passes import Measures, Seen
 from jaxst.training.step import Metrics, Step
 
 
@@ -23,10 +26,22 @@ class PseudoLabeling(Method):
     threshold: ProperFraction = 0.0
     drop_share: ProperFraction = 0.0
     confidence_penalty: NonNegative = 0.0
+    equal_shares: bool = False
 
     def batch_sizes(self, task: Task) -> dict[str, int]:
         labeled = {"labeled": self.labeled_batch_size} if task.labeled and self.lam else {}
         return {"drawn": self.batch_size, **labeled}
+
+    def measure(self, state: State, seen: Seen, anchors: Anchors | None) -> Measures:
+        logits = {"logits": seen.logits} if self.equal_shares else {}
+        return {**super().measure(state, seen, anchors), **logits}
+
+    def _pseudo_labels(self, measures: Measures) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's class and confidence. With `equal_shares`, the teacher's bias is removed."""
+        if not self.equal_shares:
+            return measures["label"], measures["confidence"]
+        found = softmax(with_equal_shares(measures["logits"]), axis=1)
+        return found.argmax(axis=1).astype(np.int32), found.max(axis=1)
 
     def _confident_rows(self, confidence: np.ndarray) -> np.ndarray:
         """Masks the rows above `threshold`, except the pool's least confident `drop_share`."""

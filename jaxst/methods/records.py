@@ -46,6 +46,7 @@ class Needs(NamedTuple):
       uses_descriptions: whether the classes' descriptions are embedded for the method. Without
         labels, they also give the model its first head.
       uses_prior: whether the method accepts `--class-prior`.
+      uses_weak_labels, uses_none_class, uses_multi_label: whether it accepts those three flags.
       packable: whether several texts may share one row of a batch.
       mixes_rows: whether a text's loss depends on the other texts of its micro-batch, so that
         gradient accumulation changes the result.
@@ -66,6 +67,9 @@ class Needs(NamedTuple):
     classes: tuple[str, ...] = ()
     model: str | None = None
     oldest_checkpoint: int = 1
+    uses_weak_labels: bool = False
+    uses_none_class: bool = False
+    uses_multi_label: bool = False
 
 
 class Task(NamedTuple):
@@ -77,6 +81,9 @@ class Task(NamedTuple):
       linear_head: whether the logits are `embeddings @ kernel + bias`, and not entailment scores.
       sentence_encoder: whether the pretrained encoder gives similar texts similar embeddings.
       probe_c: the inverse penalty of the warm start's head, if only that head saw the labels.
+      sources: the number of sources of weak labels.
+      none_class: the index of the class that stands for "none of the others", if there is one.
+      multi_label: whether a row has any number of classes. Labels are then masks [rows, classes].
     """
 
     classes: int
@@ -86,6 +93,9 @@ class Task(NamedTuple):
     linear_head: bool = True
     sentence_encoder: bool = True
     probe_c: float | None = None
+    sources: int = 0
+    none_class: int | None = None
+    multi_label: bool = False
 
 
 class Survey(NamedTuple):
@@ -146,6 +156,7 @@ class Evidence(NamedTuple):
       hints: [pool, classes], the teacher's logits, and 0 for the rows that it did not score.
       labeled, pool: the tokenised rows.
       picked: [labeled], a mask of the rows that were labeled because a model was unsure of them.
+      votes: [labeled + pool, sources, classes], how many weak labels each source gave each row.
     """
 
     measures: Measures
@@ -157,6 +168,20 @@ class Evidence(NamedTuple):
     labeled: Corpus | None = None
     pool: Corpus | None = None
     picked: np.ndarray | None = None
+    votes: np.ndarray | None = None
+
+
+class VoteFindings(NamedTuple):
+    """What a method made of the weak labels. A row that it left out has zeros.
+
+    Attributes:
+      beliefs, posteriors: [pool, classes], each row's probabilities before and after its own votes.
+      is_used: [sources], a mask of the sources that are better than chance.
+    """
+
+    beliefs: np.ndarray
+    posteriors: np.ndarray
+    is_used: np.ndarray
 
 
 class Findings(NamedTuple):
@@ -170,6 +195,9 @@ class Findings(NamedTuple):
       pool: the final model's outputs for the pool, so that the audit need not score it again.
       prior: [classes], each class's share of the pool, as given or estimated.
       figures: numbers for `metrics.json`.
+      is_far, is_repeat: [pool], masks of the rows that are far from every class, and of repeats.
+      thresholds: [classes], the probabilities from which a multi-label model answers a class.
+      votes: the findings on the weak labels.
     """
 
     stopped: str | None = None
@@ -178,6 +206,10 @@ class Findings(NamedTuple):
     pool: Outputs | None = None
     prior: np.ndarray | None = None
     figures: Mapping[str, jax.typing.ArrayLike] = MappingProxyType({})
+    is_far: np.ndarray | None = None
+    is_repeat: np.ndarray | None = None
+    thresholds: np.ndarray | None = None
+    votes: VoteFindings | None = None
 
 
 class Plan(NamedTuple):

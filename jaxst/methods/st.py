@@ -24,6 +24,7 @@ class SelfTraining(PseudoLabeling):
     ) -> tuple[State, Plan | None]:
         if round > self.rounds:
             return state, None
-        chosen = self._confident_rows(measures["confidence"])
-        stats = {"confidence": measures["confidence"][chosen].mean()}
-        return state, Plan(chosen, measures["label"], np.ones(task.pool), self.epochs, stats=stats)
+        labels, confidence = self._pseudo_labels(measures)
+        chosen = self._confident_rows(confidence)
+        stats = {"confidence": confidence[chosen].mean()}
+        return state, Plan(chosen, labels, np.ones(task.pool), self.epochs, stats=stats)

@@ -11,4 +11,4 @@ from jaxst.methods.records import Needs
 class Supervised(Method):
     """Stops after the warm start. Given every label, it is the upper bound for self-training."""
 
-    needs: ClassVar[Needs] = Needs(needs_labels=True, uses_pool=False)
+    needs: ClassVar[Needs] = Needs(needs_labels=True, uses_pool=False, uses_multi_label=True)

@@ -21,7 +21,11 @@ _STALE = {
 
 
 def save_pretrained(
-    pretrained: Pretrained, folder: str | PathLike[str], *, max_length: int | None = None
+    pretrained: Pretrained,
+    folder: str | PathLike[str],
+    *,
+    max_length: int | None = None,
+    multi_label: bool = False,
 ) -> None:
     """Writes weights, configs and tokenizer in the format of the library the model came from.
 
@@ -29,10 +33,12 @@ def save_pretrained(
         pretrained: The model. Its parameters may be NumPy or JAX arrays.
         folder: Where to write. It is created if it is missing.
         max_length: Where other libraries should truncate texts; by default the model's limit.
+        multi_label: Whether transformers should apply a sigmoid to each logit, and no softmax.
     """
     folder, arch = Path(folder), pretrained.architecture
     max_length = min(max_length or arch.max_length, arch.max_length)
-    write_json(folder / "config.json", _config(pretrained))
+    problem = {"problem_type": "multi_label_classification"} if multi_label else {}
+    write_json(folder / "config.json", _config(pretrained) | problem)
     has_types = arch.num_types > 0
     write_tokenizer(folder, pretrained.tokenizer, pretrained.special_tokens, max_length, has_types)
 

@@ -31,7 +31,12 @@ Operand = Value | np.ndarray | float | Sequence[int]
 
 
 def build_graph(
-    arch: Architecture, params: Params, readout: np.ndarray, *, with_types: bool
+    arch: Architecture,
+    params: Params,
+    readout: np.ndarray,
+    *,
+    with_types: bool,
+    multi_label: bool = False,
 ) -> tuple[onnx.ModelProto, list[str]]:
     """Converts a classifier to an ONNX model whose output is the class probabilities.
 
@@ -42,6 +47,7 @@ def build_graph(
             `views` consecutive rows into the class logits of one text.
         with_types: Whether the graph takes `token_type_ids`, after `input_ids` and
             `attention_mask`. All are int64 `[rows, length]`.
+        multi_label: Whether each class has a probability of its own.
 
     Returns:
         The model, and the names of the nodes that are worth quantising: the layers' products
@@ -54,7 +60,8 @@ def build_graph(
     large = list(graph.weight_nodes)
     logits = graph.op("Reshape", graph.head(graph.pool(hidden)), [-1, len(readout)])
     class_logits = graph.op("MatMul", logits, readout.astype(np.float32))
-    graph.nodes.append(helper.make_node("Softmax", [class_logits], ["probabilities"]))
+    activation = "Sigmoid" if multi_label else "Softmax"
+    graph.nodes.append(helper.make_node(activation, [class_logits], ["probabilities"]))
 
     names = ["input_ids", "attention_mask", *["token_type_ids"] * with_types]
     inputs = [

@@ -1,16 +1,15 @@
 """The files that a finished run writes beside its model."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxst.data.tables import Roles, Rows, csv_lines
-from jaxst.engine.ledger import Ledger
 from jaxst.evaluation.audit import worth_labeling
 from jaxst.evaluation.results import Results
-from jaxst.report import tables
+from jaxst.report import tables, weak_labels
 from jaxst.report.page import Page, render
 from jaxst.report.summary import Summary
 
@@ -24,7 +23,9 @@ class Context(NamedTuple):
       out, model: the run's folder and its starting model, as the user named them.
       classes: {name: description}.
       labeled, pool, test: the rows as they were read.
-      ledger, sample: the history of the pool rows that the method worked with, and their indices.
+      history: what training did with the pool rows.
+      picked: as in `Evidence`.
+      weak_labels: the names of the columns of weak labels.
       columns: the column names that the user chose, which `label_next.csv` repeats.
       label_next: how many rows to suggest for labeling.
     """
@@ -35,8 +36,9 @@ class Context(NamedTuple):
     labeled: Rows | None
     pool: Rows | None
     test: Rows | None
-    ledger: Ledger
-    sample: np.ndarray
+    history: tables.History
+    picked: np.ndarray | None
+    weak_labels: Sequence[str]
     columns: Roles
     label_next: int
     summary: Summary
@@ -48,23 +50,34 @@ def report_files(
     """Returns each file's name and its contents, in pieces so that a large table is streamed."""
     classes, labeled, pool, audit = list(run.classes), run.labeled, run.pool, results.audit
     made: dict[str, Iterable[tables.Row]] = {}
-    suspects, next_rows = None, []
+    suspects, next_rows, groups, wrong = None, [], [], []
     if results.suspects is not None and labeled is not None:
         made["suspect_labels.csv"] = tables.suspects_table(results.suspects, labeled, classes)
-        given = labeled.labels()
+        given = tables.given_labels(labeled)
         suspects = [
-            (_text(labeled, row), str(given[row]), classes[suggested], probability)
+            (_text(labeled, row), tables.in_words(given[row]), classes[suggested], probability)
             for row, _, suggested, probability in results.suspects[:_EXAMPLES_SHOWN]
         ]
     if audit is not None and pool is not None:
         rows = worth_labeling(audit, pool, labeled, run.label_next)
-        made["audit.csv"] = tables.audit_table(
-            audit, pool, labeled, classes, run.ledger, run.sample
-        )
+        answers, space = list(audit.answers(results.space, classes)), results.space
+        guesses = [answers[row] for row in rows]
+        made["audit.csv"] = tables.audit_table(audit, space, pool, labeled, classes, run.history)
         made["label_next.csv"] = tables.label_next_table(
-            rows, audit, pool, labeled, run.classes, run.columns
+            pool.take(rows), guesses, labeled, run.picked, run.classes, run.columns, space
         )
-        next_rows = [(_text(pool, r), classes[audit.label[r]]) for r in rows[:_EXAMPLES_SHOWN]]
+        next_rows = [(_text(pool, r), tables.in_words(answers[r])) for r in rows[:_EXAMPLES_SHOWN]]
+        groups = [(size, [_text(pool, r) for r in shown]) for size, shown in results.far_groups]
+    if (weak := results.weak_labels) and pool is not None:
+        made["wrong_labels.csv"] = weak_labels.wrong_labels_table(
+            weak, pool, run.weak_labels, classes
+        )
+        made["cleaned_labels.csv"] = weak_labels.cleaned_table(weak, pool, classes)
+        for row in weak.wrong[:_EXAMPLES_SHOWN]:
+            found = weak.posteriors[row]
+            wrong.append(
+                (_text(pool, row), classes[weak.voted[row]], classes[found.argmax()], found.max())
+            )
     names = _last_part(run.out), _last_part(run.model)
     scored = run.test or labeled
     mistakes = [
@@ -72,7 +85,18 @@ def report_files(
         for mistake in results.confusions
         if scored
     ]
-    page = Page(*names, metrics, results, run.summary, mistakes, suspects, next_rows, list(made))
+    page = Page(
+        *names,
+        metrics,
+        results,
+        run.summary,
+        mistakes,
+        suspects,
+        next_rows,
+        groups,
+        wrong,
+        list(made),
+    )
     return {name: csv_lines(table) for name, table in made.items()} | {
         "report.html": [render(page)]
     }

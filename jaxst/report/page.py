@@ -10,7 +10,6 @@ import jinja2
 from jaxst.data.tables.formulas import visible
 from jaxst.evaluation.quality import ClassScores, Confusion
 from jaxst.evaluation.results import Results
-from jaxst.evaluation.scores import reliability
 from jaxst.report import charts
 from jaxst.report.summary import Summary
 
@@ -25,6 +24,8 @@ class Page:
       mistakes: each of the commonest confusions, with the texts of its examples.
       suspects: (text, label, suggested label, its probability), or None if none were looked for.
       next_rows: (text, the model's guess).
+      groups: (rows, examples) of the texts that are far from every class.
+      wrong: the weak labels that are probably wrong, in the form of `suspects`.
       files: the names of the CSV files that are written with the report.
     """
 
@@ -36,6 +37,8 @@ class Page:
     mistakes: Sequence[tuple[Confusion, Sequence[str]]]
     suspects: Sequence[tuple[str, str, str, float]] | None
     next_rows: Sequence[tuple[str, str]]
+    groups: Sequence[tuple[int, Sequence[str]]]
+    wrong: Sequence[tuple[str, str, str, float]]
     files: Sequence[str]
 
 
@@ -45,9 +48,12 @@ def render(page: Page) -> str:
         "shares": charts.class_shares(page.results.class_counts, classes),
         "scores": charts.spread(rounds, "score_quantiles"),
         "weights": charts.spread(rounds, "weight_quantiles", at_least=1.0),
-        "matrix": scored and charts.confusion_matrix(scored.truth, scored.probabilities.argmax(1)),
-        "reliability": scored and reliability(scored.truth, scored.probabilities, scored.weights),
+        "matrix": None,
+        "reliability": scored
+        and scored.space.reliability(scored.truth, scored.probabilities, scored.weights),
     }
+    if scored and not scored.space.multi_label:
+        plots["matrix"] = charts.confusion_matrix(scored.truth, scored.probabilities.argmax(1))
     by_class = sorted(zip(classes, page.results.by_class, strict=False), key=_weakest_first)
     shown = {"classes": classes, "by_class": by_class, "classes_shown": _CLASSES_SHOWN}
     return _template().render(

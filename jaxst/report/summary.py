@@ -1,6 +1,7 @@
 """The sentences that open the report and end a run in the terminal: can the model be used?"""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import NamedTuple
 
 from jaxst.evaluation.quality import Threshold
@@ -13,13 +14,20 @@ _MOST_OF_ONE_CONFUSION, _FEWEST_CONFUSED = 0.5, 10
 
 
 class Summary(NamedTuple):
+    """`change` compares the model with the one that it updates, if there is one."""
+
     headline: str
     accuracy: str
     thresholds: list[str]
     next_step: str
+    change: Mapping[str, float] = MappingProxyType({})
+
+    @property
+    def points(self) -> list[str]:
+        return [*_describe_change(self.change), *self.thresholds]
 
     def lines(self) -> list[str]:
-        return [f"{self.headline} {self.accuracy}", *self.thresholds, f"Next: {self.next_step}"]
+        return [f"{self.headline} {self.accuracy}", *self.points, f"Next: {self.next_step}"]
 
 
 def summarize(results: Results, classes: Sequence[str], truncated: float) -> Summary:
@@ -29,6 +37,8 @@ def summarize(results: Results, classes: Sequence[str], truncated: float) -> Sum
     if (accuracy := results.accuracy) and (scored := results.scored):
         estimate = "" if scored.kind == "test" else "an estimated "
         headline = f"The model is right on {estimate}{accuracy.value:.1%} of texts."
+        if scored.space.multi_label:
+            headline = f"The model's micro-F1 is {estimate}{accuracy.value:.1%}."
         detail = (
             f"The 95% interval is {accuracy.low:.1%} to {accuracy.high:.1%}, from "
             f"{scored.description}. Always answering {classes[accuracy.commonest]!r} gives "
@@ -37,6 +47,20 @@ def summarize(results: Results, classes: Sequence[str], truncated: float) -> Sum
     on_test = results.scored is not None and results.scored.kind == "test"
     trusted = [_trust(threshold, on_test) for threshold in results.thresholds]
     return Summary(headline, detail, trusted, _next_step(results, classes, truncated))
+
+
+def _describe_change(change: Mapping[str, float]) -> list[str]:
+    lines = []
+    if "score" in change:
+        before, after = change["earlier_score"], change["score"]
+        lines.append(
+            f"On the test rows it has {after:.1%}, and the earlier model had {before:.1%}."
+        )
+    if "changed" in change:
+        lines.append(
+            f"It answers {change['changed']:.1%} of the pool differently from the earlier model."
+        )
+    return lines
 
 
 def _trust(threshold: Threshold, on_test: bool) -> str:
@@ -64,13 +88,17 @@ def _next_step(results: Results, classes: Sequence[str], truncated: float) -> st
     ):
         return f"Check the {suspects} labels in suspect_labels.csv, which look wrong."
     if truncated > _MOST_TRUNCATED:
-        return f"Raise --max-length, because {truncated:.0%} of the texts were cut short."
+        return (
+            f"Raise --max-length or --windows, because {truncated:.0%} of the texts were cut short."
+        )
+    if results.weak_labels and (wrong := len(results.weak_labels.wrong)):
+        return f"Correct the worst of the {wrong:,} rows in wrong_labels.csv, for --labeled."
     if accuracy.low <= accuracy.commonest_accuracy:
         return f"Label {label_more}. The model does not yet clearly beat the commonest class."
     if results.confusions and len(classes) > 2:
         pair = {results.confusions[0].truth, results.confusions[0].predicted}
         rows = sum(c.rows for c in results.confusions if {c.truth, c.predicted} == pair)
-        share = rows / int((~scored.hits).sum())
+        share = rows / int((scored.hits < 1).sum())
         if rows >= _FEWEST_CONFUSED and share >= _MOST_OF_ONE_CONFUSION:
             first, second = (classes[c] for c in sorted(pair))
             return (

@@ -1,7 +1,7 @@
 """The rows of `audit.csv`, `suspect_labels.csv` and `label_next.csv`. Each starts with a header."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -10,46 +10,66 @@ from jaxst.data.templates import describe
 from jaxst.engine.ledger import Ledger
 from jaxst.evaluation.audit import Audit, Suspect
 from jaxst.evaluation.explaining import Explanation
+from jaxst.evaluation.label_spaces import Answer, LabelSpace
 
-Row: TypeAlias = Sequence[str | float | None]
+Row: TypeAlias = Sequence[Answer | float | None]
+
+
+class History(NamedTuple):
+    """What training did with the pool rows `sample`. The masks are as in `Findings`."""
+
+    ledger: Ledger
+    sample: np.ndarray
+    is_far: np.ndarray | None
+    is_repeat: np.ndarray | None
 
 
 def audit_table(
     audit: Audit,
+    space: LabelSpace,
     pool: Rows,
     labeled: Rows | None,
     classes: Sequence[str],
-    ledger: Ledger,
-    sample: np.ndarray,
+    history: History,
 ) -> Iterator[Row]:
-    """Lists every pool row. `ledger` covers the rows whose indices are in `sample`."""
+    """Lists every pool row."""
     yield [
         *("row", *pool.text_columns, "pseudo_label", "confidence"),
         *("round", "trained_as", "weight", "score"),
-        *("nearest_rows", "nearest_labels", "nearest_text"),
+        *("nearest_rows", "nearest_labels", "nearest_text", "id", "unfamiliarity", "note"),
     ]
-    places = {row: place for place, row in enumerate(sample.tolist())}
-    known, labels = ([], []) if labeled is None else (labeled.texts(), labeled.labels())
+    places = {row: place for place, row in enumerate(history.sample.tolist())}
+    notes = {"far from every class": history.is_far, "repeat": history.is_repeat}
+    known, labels = ([], []) if labeled is None else (labeled.texts(), given_labels(labeled))
     known_numbers = [] if labeled is None else labeled.numbers.tolist()
-    for row, (source_row, parts) in enumerate(zip(pool.numbers, _parts(pool), strict=True)):
-        history: Row = [None] * 4
+    described = zip(
+        pool.numbers.tolist(),
+        text_parts(pool),
+        audit.answers(space, classes),
+        row_ids(pool),
+        strict=True,
+    )
+    for row, (number, parts, answer, name) in enumerate(described):
+        training: Row = [None] * 4
+        note = None
         if (place := places.get(row)) is not None:
-            history = _history(ledger, place, classes)
+            training = _history(history.ledger, place, classes)
+            note = next((n for n, mask in notes.items() if mask is not None and mask[place]), None)
         nearest = audit.nearest[row].tolist()
         yield [
-            *(int(source_row), *parts, classes[audit.label[row]], _rounded(audit.confidence[row])),
-            *history,
-            " ".join(str(known_numbers[number]) for number in nearest),
-            " | ".join(str(labels[number]) for number in nearest),
+            *(number, *parts, answer, rounded(audit.confidence[row]), *training),
+            " ".join(str(known_numbers[i]) for i in nearest),
+            " | ".join(in_words(labels[i]) for i in nearest),
             joined(known[nearest[0]]) if nearest else None,
+            *(name, rounded(audit.unfamiliarity[row]), note),
         ]
 
 
 def _history(ledger: Ledger, row: int, classes: Sequence[str]) -> Row:
-    score = _rounded(ledger.scores[row])
+    score = rounded(ledger.scores[row])
     if not ledger.first_round[row]:
         return [None, None, 0.0, score]
-    label, weight = classes[ledger.labels[row]], _rounded(ledger.weights[row])
+    label, weight = classes[ledger.labels[row]], rounded(ledger.weights[row])
     return [int(ledger.first_round[row]), label, weight, score]
 
 
@@ -61,38 +81,63 @@ def suspects_table(
         *("suggested_label", "suggested_probability"),
     ]
     rows = labeled.take(np.array([suspect.row for suspect in suspects], int))
-    described = zip(rows.numbers.tolist(), _parts(rows), rows.labels(), strict=True)
+    described = zip(rows.numbers.tolist(), text_parts(rows), given_labels(rows), strict=True)
     for suspect, (number, parts, label) in zip(suspects, described, strict=True):
         yield [
-            *(number, *parts, label, _rounded(suspect.given_probability)),
-            *(classes[suspect.suggested], _rounded(suspect.suggested_probability)),
+            *(number, *parts, label, rounded(suspect.given_probability)),
+            *(classes[suspect.suggested], rounded(suspect.suggested_probability)),
         ]
 
 
 def label_next_table(
-    rows: np.ndarray,
-    audit: Audit,
-    pool: Rows,
+    asked: Rows,
+    guesses: Sequence[Answer],
     labeled: Rows | None,
+    picked: np.ndarray | None,
     described: Mapping[str, str | None],
     named: Roles,
+    space: LabelSpace,
 ) -> Iterator[Row]:
-    """Lists the rows to label and then the labeled ones, under the columns that the run reads."""
-    classes = list(described)
-    first = list(named.text) or pool.text_columns[:1]
-    second = [named.pair or "text_b"] if pool.is_pair else []
-    yield [*first, *second, named.label or "label", GUESS_COLUMN]
-    gap = [None] * (len(first) - 1)  # A text joined from several columns goes in the first.
-    for row, (text, *pair) in zip(rows, _parts(pool.take(rows)), strict=True):
-        yield [text, *gap, *pair, None, classes[audit.label[row]]]
+    """Lists the rows to label and then the labeled ones, under the columns that the run reads.
+
+    A labeled row that an earlier run `picked` keeps a guess, by which a later run knows it.
+    """
+    first = list(named.text) or asked.text_columns[:1]
+    second = [named.pair or "text_b"] if asked.is_pair else []
+    header = [*first, *second, named.label or "label", GUESS_COLUMN]
+    yield [*header, *(name + "_" * (name in header) for name in ("id", "choose_from"))]
+    gap, choices = [None] * (len(first) - 1), " | ".join(described)  # A joined text goes first.
+    for (text, *pair), guess, name in zip(text_parts(asked), guesses, row_ids(asked), strict=True):
+        yield [text, *gap, *pair, None, guess, name, choices]
     if labeled is not None:
-        for (text, *pair), label in zip(_parts(labeled), labeled.labels(), strict=True):
-            yield [text, *gap, *pair, label, None]
+        marks = np.zeros(len(labeled), bool) if picked is None else picked
+        rows = zip(text_parts(labeled), given_labels(labeled), marks, labeled.ids(), strict=True)
+        for (text, *pair), label, is_picked, own_id in rows:
+            yield [text, *gap, *pair, label, label if is_picked else None, own_id, None]
     # A class without a labeled row would be missing from the next run.
     known = label_keys([] if labeled is None else list(labeled.label_counts()))
-    for name, description in zip(classes, describe(described), strict=True):
-        if label_key(name) not in known and not pool.is_pair:
-            yield [description, *gap, name, None]
+    is_none = space.is_none(np.eye(len(described), dtype=bool))
+    for name, description, skipped in zip(described, describe(described), is_none, strict=True):
+        if label_key(name) not in known and not asked.is_pair and not skipped:
+            yield [description, *gap, name, None, None, None]
+
+
+def given_labels(rows: Rows) -> Sequence[Answer]:
+    """The labeled rows' labels: a name each, or in a multi-label task a list."""
+    return (
+        [labels or [] for labels in rows.label_lists()]
+        if rows.has_lists
+        else list(map(str, rows.labels()))
+    )
+
+
+def in_words(answer: Answer) -> str:
+    return answer if isinstance(answer, str) else ", ".join(answer) or "(no class)"
+
+
+def row_ids(rows: Rows) -> list[str]:
+    """Each row's id in its file, or else its number there."""
+    return [name or str(number) for name, number in zip(rows.ids(), rows.numbers, strict=True)]
 
 
 def explanation_columns(found: Sequence[Explanation | None]) -> dict[str, list[str | None]]:
@@ -101,7 +146,9 @@ def explanation_columns(found: Sequence[Explanation | None]) -> dict[str, list[s
     examples = [one["examples"] if one else [] for one in found]
     return {
         "deciding_words": [" | ".join(row) or None for row in words],
-        "nearest_labels": [" | ".join(e["label"] for e in row) or None for row in examples],
+        "nearest_labels": [
+            " | ".join(in_words(e["label"]) for e in row) or None for row in examples
+        ],
         "nearest_text": [joined(row[0]["text"]) if row else None for row in examples],
     }
 
@@ -110,9 +157,9 @@ def joined(text: str | tuple[str, str]) -> str:
     return text if isinstance(text, str) else " | ".join(text)
 
 
-def _parts(rows: Rows) -> Iterator[Sequence[str]]:
+def text_parts(rows: Rows) -> Iterator[Sequence[str]]:
     return ((text,) if isinstance(text, str) else text for text in rows.each_text())
 
 
-def _rounded(value: float) -> float | None:
+def rounded(value: float) -> float | None:
     return None if np.isnan(value) else round(float(value), 4)

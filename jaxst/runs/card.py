@@ -17,6 +17,10 @@ model = SentenceTransformer(folder)
 outputs = model.encode({texts!r}, convert_to_tensor=True)
 logits = {readout}
 """
+_SEVERAL_LABELS = """\
+probabilities = dict(zip(classes, logits.sigmoid().tolist()))
+thresholds = dict(zip(classes, {thresholds!r}))
+labels = [name for name in classes if probabilities[name] >= thresholds[name]]"""
 _TEACHER = (
     "It judges statements written as one string, and is meant as the `--model` of another run. "
     "Each form of a pair counts as a row."
@@ -52,8 +56,9 @@ def model_card(pretrained: Pretrained, spec: Spec, metrics: Mapping[str, Any]) -
     rows, test = metrics["rows"], metrics.get("test")
     score = "It was not scored on test rows."
     if test:
+        name, key = ("micro-F1", "micro_f1") if spec.space.multi_label else ("accuracy", "accuracy")
         score = (
-            f"On {test['rows']} test rows its accuracy is {test['accuracy']:.3f} "
+            f"On {test['rows']} test rows its {name} is {test[key]:.3f} "
             f"and its macro-F1 {test['macro_f1']:.3f}."
         )
     caveat = "It may repeat the base model's mistakes and biases."
@@ -67,6 +72,14 @@ def model_card(pretrained: Pretrained, spec: Spec, metrics: Mapping[str, Any]) -
             "jaxst adds" if library == "transformers" else "jaxst and sentence-transformers add"
         )
         prefix = f"\nIt expects `{spec.wording.prefix!r}` before each text, which {adders}."
+    if (windows := spec.wording.windows) > 1:
+        prefix += (
+            f"\njaxst averages the logits of {windows} evenly spaced windows of that length. "
+            f"The code for {library} below reads only the first."
+        )
+    decision = "probabilities = dict(zip(classes, logits.softmax(-1).tolist()))"
+    if spec.thresholds:
+        decision = _SEVERAL_LABELS.format(thresholds=list(spec.thresholds))
     return f"""\
 ---
 {yaml.safe_dump(header)}---
@@ -91,7 +104,7 @@ jaxst.load(folder).predict_proba([{example_text(spec)!r}])
 
 ```python
 {_recipe(library, spec)}classes = {list(spec.classes)!r}
-probabilities = dict(zip(classes, logits.softmax(-1).tolist()))
+{decision}
 ```
 """
 

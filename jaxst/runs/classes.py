@@ -1,20 +1,29 @@
 """A task's classes: which they are, how common each is, and which one each row has."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 
 from jaxst.data import tables
+from jaxst.data.messages import counted, listed
 from jaxst.data.tables import Rows
 from jaxst.errors import JaxstError, suggest
 
 
 def choose_classes(
-    given: dict[str, str | None] | None, labeled: Rows | None, fallback: Sequence[str]
+    given: dict[str, str | None] | None,
+    labeled: Rows | None,
+    fallback: Sequence[str],
+    voted: Collection[str] = (),
+    none_class: str | None = None,
 ) -> dict[str, str | None]:
-    """Returns {name: description}: the `given` classes, or else the labels, or else `fallback`."""
-    names = set(labeled.label_counts()) if labeled is not None else set()
+    """Returns {name: description}.
+
+    The classes are the `given` ones, or else the labels, or else the `voted` weak labels, or else
+    `fallback`. `none_class` comes last if it is not among them.
+    """
+    names = set(voted if labeled is None else labeled.label_counts())
     if given is not None:
         classes = given
     elif not names or tables.label_keys(names) == tables.label_keys(fallback):
@@ -23,6 +32,15 @@ def choose_classes(
         classes = dict.fromkeys(sorted(names, key=_natural_order))
     if not classes:
         raise JaxstError("There are no classes. Give labeled rows (--labeled), or --classes a,b,c.")
+    if none_class is not None:
+        classes = classes | (
+            {} if find_class(none_class, classes) is not None else {none_class: None}
+        )
+        if len(classes) < 3:
+            raise JaxstError(
+                f"Besides {none_class!r}, --none-class needs two classes. For a task of yes or no, "
+                "label rows of both and remove the flag."
+            )
     if len(classes) == 1:
         raise JaxstError(
             f"There is only one class, {next(iter(classes))!r}, and a classifier needs two. "
@@ -38,12 +56,28 @@ def choose_classes(
     return classes
 
 
+def find_class(name: str | None, classes: Iterable[str]) -> int | None:
+    keys = list(map(tables.label_key, classes))
+    return keys.index(key) if (key := tables.label_key(name)) in keys else None
+
+
 def class_shares(
-    prior: str | Mapping[str, float] | None, classes: Sequence[str]
+    prior: str | Mapping[str, float] | None, classes: Sequence[str], none_class: int | None = None
 ) -> tuple[float, ...] | None:
-    """Returns the user's prior in the order of `classes`, scaled to add up to 1."""
+    """Returns the user's prior in the order of `classes`, scaled to add up to 1.
+
+    The share of `none_class` is always estimated, and is 0 here.
+    """
     if prior is None:
         return None
+    if none_class is not None:
+        known = [name for number, name in enumerate(classes) if number != none_class]
+        if not isinstance(prior, str) and find_class(classes[none_class], prior) is not None:
+            raise JaxstError(
+                f"The share of {classes[none_class]!r} is always estimated. "
+                "Remove it from --class-prior."
+            )
+        return tuple(np.insert(class_shares(prior, known) or (), none_class, 0).tolist())
     given = dict.fromkeys(classes, 1.0) if isinstance(prior, str) else prior
     shares = {tables.label_key(name): share for name, share in given.items()}
     for name in given:
@@ -71,9 +105,41 @@ def label_indices(rows: Rows, classes: Sequence[str]) -> np.ndarray:
         if number is None:
             raise JaxstError(
                 f"{rows.name} has the label {label!r}, which is not one of the classes trained on. "
-                f"{suggest(label, classes)} Correct or remove those rows, or train with that class."
+                f"{suggest(label, classes)} Correct or remove those rows, or train with that class "
+                "or with --none-class."
             )
     return np.array([known[label] for label in labels], np.int32)
+
+
+def label_masks(rows: Rows, classes: Sequence[str]) -> tuple[np.ndarray, list[str]]:
+    """Returns a multi-label task's masks [rows, classes and unknown labels], and those labels."""
+    unknown = [name for name in rows.label_counts() if find_class(name, classes) is None]
+    numbers = {tables.label_key(name): number for number, name in enumerate([*classes, *unknown])}
+    masks = np.zeros((len(rows), len(classes) + len(unknown)), np.int8)
+    for row, labels in enumerate(rows.label_lists()):
+        masks[row, [numbers[tables.label_key(name)] for name in labels or ()]] = 1
+    return masks, unknown
+
+
+def true_labels(rows: Rows, classes: Sequence[str], notes: list[str] | None = None) -> np.ndarray:
+    """Class indices, or masks if the rows have lists of labels.
+
+    In a list, a label that is no class is an error, unless there are `notes` to report it in.
+    """
+    if not rows.has_lists:
+        return label_indices(rows, classes)
+    masks, unknown = label_masks(rows, classes)
+    if unknown and notes is None:
+        raise JaxstError(
+            f"{rows.name} has the label {unknown[0]!r}, which is not in --classes. "
+            f"{suggest(unknown[0], classes)} Correct those rows, or add the class."
+        )
+    if unknown and notes is not None:
+        notes.append(
+            f"{rows.name}: training never saw {listed(unknown, 10)}, so those "
+            f"{counted(int(masks[:, len(classes) :].sum()), 'label')} count as misses."
+        )
+    return masks
 
 
 def _natural_order(name: str) -> list[tuple[int, str]]:

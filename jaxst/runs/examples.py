@@ -14,7 +14,7 @@ from jaxst.common import versioned
 from jaxst.data.templates import Text
 
 EXAMPLES_FILE = "examples.jsonl"
-Labeled: TypeAlias = tuple[Text, str]
+Labeled: TypeAlias = tuple[Text, str | list[str]]
 
 
 def example_lines(examples: Iterable[Labeled]) -> Iterator[str]:

@@ -13,6 +13,7 @@ from jaxst.data.tokenizing import Wording
 from jaxst.errors import JaxstError, suggest
 from jaxst.models import Pretrained, with_new_head
 from jaxst.models.nli import CONTRADICTION, ENTAILMENT_MODEL, NOT_ENTAILMENT, nli_indices
+from jaxst.runs.classes import find_class
 from jaxst.runs.saved_model import Spec
 from jaxst.training.model import Entailment
 
@@ -53,6 +54,7 @@ def fit_to_task(
     seen: set[int],
     key: jax.Array,
     has_teacher: bool = False,
+    needs_probe: bool = False,
 ) -> StartingModel:
     """Chooses the head for the classes in `config`.
 
@@ -60,6 +62,7 @@ def fit_to_task(
       seen: the indices of the classes that have labeled rows.
       key: initialises a new head.
       has_teacher: whether a new head can be made from the classes' descriptions.
+      needs_probe: whether the head must be new and linear, whatever the model has.
     """
     classes, (pretrained, saved) = tuple(config.classes or ()), base
     # The wording that a model was saved with applies only to the same task.
@@ -68,12 +71,22 @@ def fit_to_task(
     prefix = base.prefix if config.prefix is None else config.prefix
     wording = dataclasses.replace(_wording(pretrained, config, saved), prefix=prefix)
     own_head = label_keys(pretrained.labels or ()) == label_keys(classes)
+    own_head = own_head and not needs_probe and not (saved and saved.thresholds)
+    can_fit_head = bool(seen) or has_teacher
+    is_entailment = not needs_probe and _uses_entailment(
+        base, config, is_pair, can_fit_head, own_head, saved
+    )
+    if wording.windows > 1 and (is_entailment or is_pair):
+        raise JaxstError(
+            "--windows needs single texts and a linear head. Remove it, and raise --max-length or "
+            "use --truncation head-tail."
+        )
 
-    if _uses_entailment(base, config, is_pair, bool(seen) or has_teacher, own_head, saved):
+    if is_entailment:
         return StartingModel(
             pretrained, _entailment_spec(base, config, is_pair, wording, saved), False
         )
-    spec = Spec(classes, is_pair, wording)
+    spec = Spec(classes, is_pair, wording, none_class=find_class(config.none_class, classes))
     if own_head:
         if saved and saved.judges_suppositions:
             spec = spec.with_template(saved.wording.template)
@@ -81,15 +94,15 @@ def fit_to_task(
     if has_teacher:
         _require_words(classes, describe(config.classes or {}))
         return StartingModel(with_new_head(pretrained, classes, key), spec, True)
-    if not seen:
+    if not seen and not needs_probe:
         raise JaxstError(
             "Without labels, the teacher must be an entailment model, and head is 'linear'. "
             "Remove that setting, or give labeled rows with --labeled."
         )
     if missing := [name for number, name in enumerate(classes) if number not in seen]:
         raise JaxstError(
-            f"The class {missing[0]!r} has no labeled rows. Label some, remove it from --classes, "
-            f"or start from an entailment model, such as --model {ENTAILMENT_MODEL}."
+            f"The class {missing[0]!r} has no labeled rows. Label some, or drop it from --classes."
+            + f" An entailment model needs none: --model {ENTAILMENT_MODEL}." * (not needs_probe)
         )
     return StartingModel(with_new_head(pretrained, classes, key), spec, True)
 
@@ -126,7 +139,11 @@ def _wording(pretrained: Pretrained, config: Config, saved: Spec | None) -> Word
             f"--max-length is {max_length}, but {pretrained.name} takes at most {limit} tokens. "
             "Lower it; --truncation head-tail keeps both ends of a long text."
         )
-    return Wording(max_length, config.data.truncation or usual.truncation)
+    truncation, windows = (
+        config.data.truncation or usual.truncation,
+        config.data.windows or usual.windows,
+    )
+    return Wording(max_length, truncation, windows=windows)
 
 
 def _entailment_spec(

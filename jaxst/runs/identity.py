@@ -29,6 +29,7 @@ _OWN_TO_A_HOST = {
     "model",
     "revision",
     "log",
+    "update",
     "embeddings_from",
 }
 _ADVICE = "It was left as it is. Use another --out, or repeat the first command."

@@ -10,6 +10,7 @@ from jaxst.engine.loop import Outcome
 from jaxst.evaluation.quality import Accuracy
 from jaxst.evaluation.results import Results
 from jaxst.report.summary import Summary
+from jaxst.report.weak_labels import source_figures
 from jaxst.runs.folder import FORMAT
 from jaxst.runs.setup import Setup
 
@@ -27,13 +28,16 @@ def run_metrics(
     optional = {
         "test": results.test,
         "start": results.start,
-        "accuracy": results.accuracy and _accuracy(results.accuracy, classes),
+        "micro_f1" if results.space.multi_label else "accuracy": results.accuracy
+        and _accuracy(results.accuracy, classes),
         "by_class": {c: s._asdict() for c, s in zip(classes, results.by_class, strict=False)}
         or None,
         "thresholds": [threshold._asdict() for threshold in results.thresholds] or None,
         "stopped": findings.stopped,
         "suspect_labels": None if results.suspects is None else len(results.suspects),
         "class_prior": dict(zip(classes, prior, strict=True)) if prior else None,
+        "weak_labels": results.weak_labels and source_figures(results.weak_labels, classes),
+        "update": dict(summary.change) or None,
     }
     return {
         "format": FORMAT,

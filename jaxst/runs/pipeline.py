@@ -11,33 +11,28 @@ from typing import Any, NamedTuple
 import jax
 
 from jaxst import config as configs
-from jaxst.data.tables import Roles, csv_lines
-from jaxst.data.tokenizing import tokenize
-from jaxst.engine.loop import Outcome, self_train
+from jaxst.data.tables import csv_lines
+from jaxst.engine.loop import self_train
 from jaxst.errors import JaxstError
-from jaxst.evaluation.results import Results, assess_start, evaluate
-from jaxst.evaluation.verdict import Baseline
+from jaxst.evaluation.results import assess_start
 from jaxst.methods import Auto, Plan
 from jaxst.models import Pretrained, load_pretrained
-from jaxst.report import files, rounds
-from jaxst.report.summary import Summary, summarize
-from jaxst.runs import forecast, identity, stored_embeddings
-from jaxst.runs.card import model_card
-from jaxst.runs.examples import EXAMPLES_FILE, Labeled, example_lines
+from jaxst.report import rounds
+from jaxst.runs import forecast, identity
+from jaxst.runs.finishing import finish
 from jaxst.runs.folder import RunFolder
 from jaxst.runs.identity import RunRecord
 from jaxst.runs.inputs import read_inputs
-from jaxst.runs.metrics import run_metrics
 from jaxst.runs.monitor import Callback, Monitor
 from jaxst.runs.presets import presets
 from jaxst.runs.saved_model import SavedModel
 from jaxst.runs.settings import Request, deciding, is_local
 from jaxst.runs.setup import Setup, prepare, setup_notes
 from jaxst.runs.task import CheckedTask, check_task
+from jaxst.runs.updating import Earlier
 from jaxst.training import agreement, hosts
 from jaxst.training.checkpoints import Checkpoints
 from jaxst.training.compute import product_precision
-from jaxst.training.mesh import to_host
 from jaxst.training.model import Model
 from jaxst.training.passes import Measures
 
@@ -56,6 +51,7 @@ def _read_task(
     stored: RunRecord | None = None,
     say: Callable[[str], None] = lambda note: None,
     accelerators: int | None = None,
+    earlier: Earlier | None = None,
 ) -> CheckedTask:
     """Reads and checks the rows, and refuses them or the settings if they are not `stored`'s.
 
@@ -63,17 +59,27 @@ def _read_task(
     """
     config, method = request.resolve(stored.settings if stored else None)
     named = {role: getattr(config, role) for role in ("unlabeled", "labeled", "test")}
-    inputs = read_inputs(**named | dict(sources), options=config.data)
+    inputs = read_inputs(
+        **named | dict(sources),
+        options=config.data,
+        weak_labels=config.weak_labels,
+        multi_label=config.multi_label,
+        merge=earlier and functools.partial(earlier.labeled_rows, config.data),
+    )
     for note in inputs.notes:
         say(note)
     if not stored:
         preset = presets(config, method, inputs, accelerators)
+        if earlier and inputs.labeled:
+            preset.settings["classes"] = earlier.with_new_classes(inputs.labeled, preset.notes)
         config, method = request.resolve(presets=preset.settings)
         for note in preset.notes:
             say(note)
     if folder and stored:
         stored.check_rows(inputs.digests, folder.name)
     task = check_task(config, method, inputs)
+    for note in task.notes:
+        say(note)
     if folder and stored:
         stored.check_settings(deciding(task.config, method), folder.name)
     return task
@@ -94,18 +100,26 @@ def run(
     with hosts.stopping_together():
         folder = RunFolder(asked.out) if asked.out else None
         stored = folder.record() if folder else None
+        if earlier := Earlier.read(asked.update) if asked.update else None:
+            if folder and folder.path == earlier.folder.path:
+                raise JaxstError(
+                    "--update leaves the earlier run as it is. Give --out a new folder."
+                )
+            request = request._replace(settings=earlier.beneath(request.settings))
         monitor = Monitor(verbose=False)
         if hosts.is_leader():
             path = folder.path if folder else None
             monitor = Monitor(asked.log.progress, path, asked.log.tensorboard, callback)
-        task = _read_task(request, sources, folder, stored, monitor.warn)
+        task = _read_task(request, sources, folder, stored, monitor.warn, earlier=earlier)
         pretrained = metrics = None
         if folder and stored:
             pretrained, metrics = _reopen(folder, stored, task, monitor)
         if not metrics:
             revision = stored.model["revision"] if stored else task.config.revision
             pretrained = pretrained or load_pretrained(str(task.config.model), revision)
-            setup = prepare(task, pretrained)
+            labeled = task.inputs.labeled
+            picked = earlier.picked(task.config.data, labeled) if earlier and labeled else None
+            setup = prepare(task, pretrained, picked)
     found = {"is given": folder, "holds a run": stored, "holds a finished run": metrics}
     agreement.require_equal({f"whether --out {what}": bool(v) for what, v in found.items()})
     if metrics:
@@ -117,7 +131,7 @@ def run(
     model = setup.model(jax.devices())
     _announce(task, setup, model, monitor)
     if folder is None:
-        return _train(task, setup, model, monitor)
+        return _train(task, setup, model, monitor, earlier)
     record = RunRecord(
         model=identity.describe_model(pretrained),
         data=task.inputs.digests,
@@ -129,7 +143,7 @@ def run(
     with _claimed(folder, record, stored, setup.config, background) as checkpoints:
         if setup.config.report.rounds:
             monitor.on_plan = functools.partial(_write_round, folder, task, setup)
-        return _train(task, setup, model, monitor, folder, checkpoints)
+        return _train(task, setup, model, monitor, earlier, folder, checkpoints)
 
 
 def _reopen(
@@ -212,6 +226,7 @@ def _train(
     setup: Setup,
     model: Model,
     monitor: Monitor,
+    earlier: Earlier | None,
     folder: RunFolder | None = None,
     checkpoints: Checkpoints | None = None,
 ) -> Finished:
@@ -219,81 +234,7 @@ def _train(
         began = time.monotonic()
         assess = functools.partial(assess_start, setup.job, setup.test, monitor.track)
         outcome = self_train(setup.job, model, monitor, checkpoints, assess)
-        results = _evaluate(task, setup, outcome, monitor)
-        summary = summarize(results, setup.spec.classes, max(setup.truncated.values(), default=0))
-        seconds = time.monotonic() - began
-        metrics = run_metrics(setup, outcome, results, summary, monitor.warnings, seconds)
-        scores: dict[str, Any] = {key: metrics[key] for key in ("start", "test") if key in metrics}
-        monitor.record({"event": "end", "step": outcome.steps, **scores})
-        verdict = f"{results.verdict.headline} {results.verdict.detail}"
-        monitor.say("\n".join([*summary.lines(), verdict]))
-        trained = dataclasses.replace(setup.pretrained, params=to_host(outcome.model.all_params))
-        card = model_card(trained, setup.spec, metrics)
-        saved = SavedModel(trained, setup.spec, card, _examples(task, setup))
-        if folder:
-            context = _report_context(task, setup, outcome, summary)
-            hosts.on_leader(lambda: _write_embeddings(folder, setup))
-            hosts.on_leader(lambda: _write(folder, saved, results, metrics, context))
-            monitor.say(f"The report is {folder.path / 'report.html'}")
-    return Finished(metrics, saved)
-
-
-def _evaluate(task: CheckedTask, setup: Setup, outcome: Outcome, monitor: Monitor) -> Results:
-    job, pool = setup.job, task.inputs.pool
-    audited = job.pool if setup.config.out and setup.config.report.audit else None
-    if audited and pool and len(audited) < len(pool):
-        audited = tokenize(pool.each_text(), setup.pretrained.tokenizer, setup.spec.wording)
-    unlabeled_start: Baseline = "earlier model" if setup.continues else "zero-shot"
-    baseline: Baseline = "labels only" if job.labeled else unlabeled_start
-    return evaluate(job, outcome, baseline, setup.test, audited, setup.sample, monitor.track)
-
-
-def _examples(task: CheckedTask, setup: Setup) -> tuple[Labeled, ...]:
-    if (rows := task.inputs.labeled) is None:
-        return ()
-    names = (setup.spec.classes[label] for label in task.labels["labeled"])
-    return tuple(zip(rows.each_text(), names, strict=True))
-
-
-def _report_context(
-    task: CheckedTask, setup: Setup, outcome: Outcome, summary: Summary
-) -> files.Context:
-    return files.Context(
-        out=str(setup.config.out),
-        model=str(setup.config.model),
-        classes=setup.config.classes or {},
-        labeled=task.inputs.labeled if setup.job.labeled else None,
-        pool=task.inputs.pool,
-        test=task.inputs.test,
-        ledger=outcome.ledger,
-        sample=setup.sample,
-        columns=setup.spec.columns or Roles(()),
-        label_next=setup.config.report.label_next,
-        summary=summary,
-    )
-
-
-def _write(
-    folder: RunFolder,
-    saved: SavedModel,
-    results: Results,
-    metrics: dict[str, Any],
-    context: files.Context,
-) -> None:
-    folder.write_model(saved.write)
-    if saved.examples:
-        folder.write(EXAMPLES_FILE, example_lines(saved.examples))
-    for name, pieces in files.report_files(results, metrics, context).items():
-        folder.write(name, pieces)
-    folder.write_json("metrics.json", metrics)
-
-
-def _write_embeddings(folder: RunFolder, setup: Setup) -> None:
-    if entries := setup.job.cache and setup.job.cache.entries():
-        encoder = stored_embeddings.encoder_digest(setup.pretrained, setup.config.compute.dtype)
-        folder.write_bytes(
-            stored_embeddings.EMBEDDINGS_FILE, stored_embeddings.to_bytes(entries, encoder)
-        )
+        return Finished(*finish(task, setup, outcome, monitor, earlier, folder, began))
 
 
 def _write_round(

@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Callable, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import jax
 import numpy as np
@@ -19,9 +19,10 @@ from jaxst.data.templates import Text
 from jaxst.data.tokenizing import Corpus, tokenize, tokenize_in_memory
 from jaxst.errors import JaxstError, explaining_exhaustion
 from jaxst.evaluation.explaining import Examples, Explanation, explain
-from jaxst.evaluation.scores import abstention, scores
+from jaxst.evaluation.familiarity import Familiarity
+from jaxst.evaluation.label_spaces import Answer, abstention, scores
 from jaxst.runs.card import example_text
-from jaxst.runs.classes import label_indices
+from jaxst.runs.classes import true_labels
 from jaxst.runs.examples import read_examples
 from jaxst.runs.folder import copy_tree, open_folder
 from jaxst.runs.inputs import only_labeled
@@ -35,11 +36,13 @@ from jaxst.training.model import Model, Outputs
 # A request is tokenised and run in parts of this many texts, to bound memory.
 _TEXTS_AT_ONCE = 1024
 
+Reason: TypeAlias = Literal["blank", "unsure", "no_class"]
+
 
 class Predictor:
     """A saved model, which moves to this host's devices when it is first used.
 
-    `outputs` serves requests in fixed shapes. `probabilities` compiles the best shape for its
+    `outputs` serves requests in fixed shapes. `file_outputs` compiles the best shape for its
     texts, which pays off for a file.
     """
 
@@ -48,34 +51,68 @@ class Predictor:
         self.truncated = 0  # how many texts so far were longer than the model reads
         self._compute = validated(ComputeConfig, {"dtype": dtype})
 
-    def outputs(self, texts: Sequence[Text]) -> tuple[np.ndarray, np.ndarray]:
-        """Returns logits [texts, classes] and embeddings [texts, width], with NaN for a blank."""
+    def outputs(
+        self, texts: Sequence[Text], tell: Callable[[Sequence[str]], None] | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Returns logits [texts, classes] and embeddings [texts, width], with NaN for a blank.
+
+        `tell` gets a note if some texts are cut.
+        """
         present = np.flatnonzero(self._present(texts))
         widths = len(self.spec.classes), self.saved.pretrained.architecture.embedding_size
         logits, embeddings = (np.full((len(texts), width), np.nan, np.float32) for width in widths)
+        cut = 0
         for start in range(0, len(present), _TEXTS_AT_ONCE):
             rows = present[start : start + _TEXTS_AT_ONCE]
-            logits[rows], embeddings[rows] = self._serve([texts[row] for row in rows])
+            corpus = self._tokenize([texts[row] for row in rows])
+            logits[rows], embeddings[rows] = self._run(corpus)
+            cut += corpus.truncated
+        if tell:
+            tell(self.truncation_notes(cut, len(texts)))
         return logits, embeddings
 
     def probabilities(self, texts: Sequence[Text], track: passes.Track = iter) -> np.ndarray:
         """Returns [texts, classes]. The row of a blank text is NaN."""
+        return self.spec.space.probabilities(self.file_outputs(texts, track)[0])
+
+    def file_outputs(
+        self, texts: Sequence[Text], track: passes.Track = iter
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Returns logits [texts, classes] and unfamiliarities [texts], with NaN for a blank."""
         present = self._present(texts)
-        result = np.full((len(texts), len(self.spec.classes)), np.nan, np.float32)
+        logits = np.full((len(texts), len(self.spec.classes)), np.nan, np.float32)
+        unfamiliarity = logits[:, 0].copy()
         if present.any():
             kept = itertools.compress(texts, present)
             corpus = tokenize(kept, self.saved.pretrained.tokenizer, self.spec.wording)
             self.truncated += corpus.truncated
+            measure = functools.partial(_measure, familiarity=self.saved.familiarity)
             with explaining_exhaustion():
-                result[present] = passes.predict(self._model(), corpus, self._compute, track)
-        return result
+                seen = passes.run_pass(self._model(), corpus, measure, self._compute, track=track)
+            passes.check_finite(seen["logits"])
+            logits[present], unfamiliarity[present] = (
+                seen["logits"],
+                seen.get("unfamiliarity", np.nan),
+            )
+        return logits, unfamiliarity
+
+    def unfamiliarity(self, embeddings: np.ndarray) -> np.ndarray:
+        known = self.saved.familiarity
+        return known.unfamiliarity(embeddings) if known else np.full(len(embeddings), np.nan)
 
     def explain(self, texts: Sequence[Text]) -> list[Explanation | None]:
         """Explains the prediction for each text that is not blank."""
-        length = self.spec.wording.max_length  # No text has more words than tokens.
-        reach = (length, 0) if self.spec.wording.truncation == "head" else (length // 2,) * 2
+        wording = self.spec.wording
+        length = wording.max_length * wording.windows  # No text has more words than tokens.
+        reach = (
+            (length, 0)
+            if wording.truncation == "head" and wording.windows == 1
+            else (length // 2,) * 2
+        )
         return [
-            explain(text, self._serve, self.spec.classes, self._examples, reach) if kept else None
+            explain(text, self._serve, self.spec.classes, self.spec.space, self._examples, reach)
+            if kept
+            else None
             for text, kept in zip(texts, self._present(texts), strict=True)
         ]
 
@@ -85,10 +122,36 @@ class Predictor:
         serving.warm_up(self._model(), self._tokenize([example]), self._shapes)
         self._serve([example])
 
-    def labels(self, probabilities: np.ndarray, min_confidence: float) -> list[str | None]:
-        """Returns each row's likeliest class, or None if it is blank or below `min_confidence`."""
-        classes = self.spec.classes
-        return [classes[p.argmax()] if p.max() >= min_confidence else None for p in probabilities]
+    def labels(self, probabilities: np.ndarray, min_confidence: float) -> list[Answer | None]:
+        """Returns each row's answer, or None if it is blank or below `min_confidence`."""
+        space = self.spec.space
+        rows = zip(space.decide(probabilities), space.confidence(probabilities), strict=True)
+        return [
+            space.answer(mask, self.spec.classes) if sure >= min_confidence else None
+            for mask, sure in rows
+        ]
+
+    def reasons(self, probabilities: np.ndarray, min_confidence: float) -> list[Reason | None]:
+        """Says why a row got no ordinary class, or gives None if it did."""
+        space = self.spec.space
+        rows = zip(
+            space.is_none(space.decide(probabilities)), space.confidence(probabilities), strict=True
+        )
+        return [
+            "blank"
+            if np.isnan(sure)
+            else "unsure"
+            if sure < min_confidence
+            else "no_class"
+            if is_none
+            else None
+            for is_none, sure in rows
+        ]
+
+    def truncation_notes(self, cut: int, texts: int) -> list[str]:
+        wording = self.spec.wording
+        reach = wording.max_length * wording.windows
+        return [f"{cut} of {texts} rows are truncated to {reach} tokens (max_length)."] * bool(cut)
 
     def scores(
         self,
@@ -99,18 +162,25 @@ class Predictor:
         track: passes.Track = iter,
     ) -> dict[str, Any]:
         """Scores the labeled rows of `source`. `tell` gets the notes on how they were read."""
-        rows = tables.read(source, options, labels="required", trained=self.spec.columns)
-        notes = list(rows.notes)
+        space = self.spec.space
+        rows = tables.read(
+            source, options, labels="required", trained=self.spec.columns, lists=space.multi_label
+        )
+        notes, cut_before = list(rows.notes), self.truncated
         rows = only_labeled(rows, notes)
+        truth = true_labels(rows, self.spec.classes, notes)
         tell(notes)
-        truth = label_indices(rows, self.spec.classes)
         predicted = self.probabilities(rows.texts(), track)
-        abstained = abstention(truth, predicted, min_confidence) if min_confidence else {}
-        return {**scores(truth, predicted), **abstained}
+        tell(self.truncation_notes(self.truncated - cut_before, len(rows)))
+        abstained = abstention(space, truth, predicted, min_confidence) if min_confidence else {}
+        return {**scores(space, truth, predicted), **abstained}
 
     def _serve(self, texts: Sequence[Text]) -> Outputs:
+        return self._run(self._tokenize(texts))
+
+    def _run(self, corpus: Corpus) -> Outputs:
         with explaining_exhaustion():
-            outputs = serving.serve(self._model(), self._tokenize(texts), self._shapes)
+            outputs = serving.serve(self._model(), corpus, self._shapes)
         passes.check_finite(outputs.logits)
         return outputs
 
@@ -158,11 +228,22 @@ class Predictor:
             )
 
 
+@jax.jit
+def _measure(seen: passes.Seen, familiarity: Familiarity | None) -> passes.Measures:
+    scored = {"unfamiliarity": familiarity.unfamiliarity(seen.embeddings)} if familiarity else {}
+    return {"logits": seen.logits, **scored}
+
+
 def check_min_confidence(value: object) -> None:
     if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 0 <= float(value) <= 1:
         raise JaxstError(
             f"The minimum confidence is {value!r}. Give a number from 0 to 1, like 0.8."
         )
+
+
+def optional_floats(values: np.ndarray) -> list[float | None]:
+    """Converts through strings, so that float32's 0.1 stays 0.1. NaN becomes None."""
+    return [None if np.isnan(value) else float(str(value)) for value in values]
 
 
 def open_model(path: str | PathLike[str]) -> SavedModel:

@@ -29,6 +29,7 @@ _EFFORTS: dict[tuple[str, str], Flat] = {
     },
     ("supervised", "quick"): _NO_FINE_TUNING,
 }
+_WEAK_DRAWN_ROWS = 4000
 _GROWING = ("pool_rows", "drawn_rows", "batch_size", "labeled_batch_size")
 # The refinement between rounds runs on one host, in a time that grows with the square of the rows.
 _MOST_GROWTH, _GROWTH_PER_DEVICE, _MOST_POOL_ROWS = 8, 4, 50_000
@@ -43,6 +44,12 @@ def presets(config: Config, method: Method, inputs: Inputs, accelerators: int | 
     """`accelerators` is the number of GPUs or TPU chips, or None for those that are present."""
     settings, notes = dict(_for_effort(config)), []
     if config.method == "auto" and inputs.pool is not None:
+        if config.weak_labels:  # Each weak label is evidence, so far more of the pool is used.
+            drawn = max(_WEAK_DRAWN_ROWS, settings.get("auto.drawn_rows", 0))
+            settings |= {
+                "auto.pool_rows": _MOST_POOL_ROWS,
+                "auto.drawn_rows": min(drawn, 2 * len(inputs.pool)),
+            }
         if accelerators is None:
             accelerators = 0 if jax.default_backend() == "cpu" else jax.device_count()
         settings |= _grown(settings, len(inputs.pool), accelerators)

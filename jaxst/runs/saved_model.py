@@ -1,10 +1,12 @@
 """A classifier on disk: a Hugging Face folder, and `jaxst.json`, which says how to read it."""
 
 import dataclasses
+import zipfile
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pydantic
 
 from jaxst.common import versioned
@@ -12,13 +14,15 @@ from jaxst.data.tables import Roles
 from jaxst.data.templates import Template
 from jaxst.data.tokenizing import Wording
 from jaxst.errors import JaxstError
+from jaxst.evaluation.familiarity import Familiarity
+from jaxst.evaluation.label_spaces import LabelSpace, label_space
 from jaxst.models import Pretrained, load_pretrained, save_pretrained
 from jaxst.runs.examples import EXAMPLES_FILE, Labeled, example_lines, read_examples
 from jaxst.runs.locks import is_remote
 from jaxst.training.model import Entailment
 
-FORMAT = 2  # Format 1 has no prefix, and reads as having an empty one.
-SPEC_FILE = "jaxst.json"
+FORMAT = 2  # Format 1 lacks the fields that have a default in `Spec` and `Wording`.
+SPEC_FILE, FAMILIARITY_FILE = "jaxst.json", "familiarity.npz"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,6 +33,8 @@ class Spec:
       entailment: how to read an NLI head, or None if the head's outputs are the classes.
       columns: the column names, if any, by which the user chose the texts and the labels.
       is_pretraining: marks a model pretrained on suppositions, which has no task of its own yet.
+      none_class: the index of the class that stands for "none of the others".
+      thresholds: in a multi-label task, the probability from which each class is answered.
     """
 
     classes: tuple[str, ...]
@@ -37,6 +43,12 @@ class Spec:
     entailment: Entailment | None = None
     columns: Roles | None = None
     is_pretraining: bool = False
+    none_class: int | None = None
+    thresholds: tuple[float, ...] | None = None
+
+    @property
+    def space(self) -> LabelSpace:
+        return label_space(self.none_class, self.thresholds)
 
     @property
     def judges_suppositions(self) -> bool:
@@ -68,10 +80,14 @@ class SavedModel(NamedTuple):
     spec: Spec
     card: str
     examples: tuple[Labeled, ...] = ()
+    familiarity: Familiarity | None = None
 
     def write(self, folder: Path, with_examples: bool = False) -> None:
         pretrained = dataclasses.replace(self.pretrained, prefix=self.spec.wording.prefix)
-        save_pretrained(pretrained, folder, max_length=self.spec.wording.max_length)
+        length, multi_label = self.spec.wording.max_length, self.spec.space.multi_label
+        save_pretrained(pretrained, folder, max_length=length, multi_label=multi_label)
+        if self.familiarity:
+            np.savez(folder / FAMILIARITY_FILE, **self.familiarity._asdict())
         spec = pydantic.TypeAdapter(Spec).dump_python(self.spec, mode="json")
         (folder / SPEC_FILE).write_text(versioned.dumps(spec, FORMAT), encoding="utf-8")
         (folder / "README.md").write_text(self.card, encoding="utf-8")
@@ -95,4 +111,20 @@ def read_model(folder: Path) -> SavedModel:
         raise JaxstError(f"{folder} has no {SPEC_FILE}. Give the --out folder of a jaxst run.")
     card = folder / "README.md"
     text = card.read_text(encoding="utf-8", errors="replace") if card.exists() else ""
-    return SavedModel(load_pretrained(folder.absolute()), spec, text, read_examples(folder))
+    return SavedModel(
+        load_pretrained(folder.absolute()),
+        spec,
+        text,
+        read_examples(folder),
+        _read_familiarity(folder / FAMILIARITY_FILE),
+    )
+
+
+def _read_familiarity(file: Path) -> Familiarity | None:
+    if not file.exists():
+        return None
+    try:
+        with np.load(file) as arrays:
+            return Familiarity._make(arrays[name] for name in Familiarity._fields)
+    except (ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+        raise versioned.damaged(file) from error

@@ -21,7 +21,8 @@ Flat: TypeAlias = dict[str, Any]
 
 # These change where and how the work is done, but not its result, beyond rounding.
 _FREE = {
-    *("unlabeled", "labeled", "test", "out", "checkpoint", "log", "report", "embeddings_from"),
+    *("unlabeled", "labeled", "test", "out", "checkpoint", "log", "report"),
+    *("update", "embeddings_from"),
     *(f"compute.{key}" for key in ("fsdp", "remat", "pass_tokens", "distributed")),
     *("compute.attention", "compute.asynchronous"),
 }

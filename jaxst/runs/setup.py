@@ -16,6 +16,7 @@ from jaxst.data.templates import Text, describe
 from jaxst.data.tokenizing import Corpus, tokenize, tokenize_each
 from jaxst.engine.job import Job, derive_key
 from jaxst.errors import JaxstError
+from jaxst.methods.auto import held_out
 from jaxst.methods.protocols import Augmenter, Reviewer, implements
 from jaxst.models import Pretrained, load_pretrained
 from jaxst.runs import heads, stored_embeddings
@@ -72,8 +73,13 @@ class Setup:
         return Model(params, frozen, transformer, self.spec.entailment, mesh)
 
 
-def prepare(task: CheckedTask, pretrained: Pretrained | None = None) -> Setup:
-    """Loads the model unless it is given, fits its head to the task, and tokenises every row."""
+def prepare(
+    task: CheckedTask, pretrained: Pretrained | None = None, picked: np.ndarray | None = None
+) -> Setup:
+    """Loads the model unless it is given, fits its head to the task, and tokenises every row.
+
+    `picked` is as in `Evidence`.
+    """
     config, needs, inputs = task.config, task.needs, task.inputs
     pretrained = pretrained or load_pretrained(str(config.model), config.revision)
     base = heads.Base(pretrained, task.saved or read_spec(pretrained.folder))
@@ -117,6 +123,9 @@ def prepare(task: CheckedTask, pretrained: Pretrained | None = None) -> Setup:
         prior=task.prior,
         linear_head=linear_head,
         sentence_encoder=linear_head and pretrained.architecture.is_sentence_encoder,
+        picked=picked,
+        votes=task.votes and np.concatenate([task.votes.labeled, task.votes.pool[sample]]),
+        none_class=task.none_class,
         cache=cache,
     )
     spec, size = _with_named_columns(spec, config), len(inputs.pool or ()) if pool else 0
@@ -127,10 +136,19 @@ def setup_notes(task: CheckedTask, setup: Setup) -> list[str]:
     """What the user should know about how the rows were prepared."""
     notes = [
         f"{corpus.truncated} {role} rows ({corpus.truncated / len(corpus):.1%}) are "
-        f"truncated to {setup.config.data.max_length} tokens. See --max-length and --truncation."
+        f"truncated to {setup.config.data.max_length} tokens. See --max-length and --windows."
         for role, corpus in setup.corpora.items()
         if corpus.truncated
     ]
+    if (
+        setup.spec.none_class is not None
+        and not task.votes
+        and setup.job.task.labeled < held_out.FEWEST_ROWS
+    ):
+        notes.append(
+            f"With under {held_out.FEWEST_ROWS} labeled rows, the share of "
+            f"{setup.config.none_class!r} cannot be estimated. Label more rows."
+        )
     notes += _unknown_token_notes(setup)
     job = setup.job
     if job.labeled and job.fold_count == 1 < task.needs.defaults.folds and not job.task.probe_c:
@@ -168,15 +186,26 @@ def _unknown_token_notes(setup: Setup) -> list[str]:
 
 def _starting_model(task: CheckedTask, base: heads.Base) -> heads.StartingModel:
     config, inputs = task.config, task.inputs
-    labels = task.labels.get("labeled") if task.needs.uses_labels else None
-    seen = set() if labels is None else set(labels.tolist())
     is_pair = inputs.is_pair if inputs.parts else config.template.completed().takes_pairs
     key = derive_key(config.seed, "head")
-    start = heads.fit_to_task(base, config, is_pair, seen, key, task.has_teacher)
+    start = heads.fit_to_task(
+        base, config, is_pair, _learnable(task), key, task.has_teacher, task.needs_probe
+    )
     if not task.rewordings:
         return start
     spec = start.spec.with_template(task.rewordings[0].template)
     return start._replace(spec=dataclasses.replace(spec, is_pretraining=True))
+
+
+def _learnable(task: CheckedTask) -> set[int]:
+    """The classes that a new head can learn from the labels."""
+    if task.config.multi_label:  # There, every row says something of every class.
+        return set(range(len(task.config.classes or ())))
+    labels = task.labels.get("labeled") if task.needs.uses_labels else None
+    seen = set() if labels is None else set(labels.tolist())
+    if task.votes:
+        return seen | set(np.flatnonzero(task.votes.pool.any(axis=(0, 1))).tolist())
+    return seen if task.none_class is None else seen | {task.none_class}
 
 
 def _labeled_rows(task: CheckedTask, start: heads.StartingModel) -> Source | None:
@@ -233,7 +262,7 @@ def _resolved(
     architecture, entailment = start.pretrained.architecture, spec.entailment is not None
     if continues or spec.judges_suppositions:
         defaults = defaults._replace(folds=1)  # The model may have trained on the held-out rows.
-    frozen = 0
+    frozen, only_probes = 0, defaults.probe_only and task.needs_probe
     # Pairs need fine-tuning, because a sentence encoder was not trained to compare two texts.
     if (
         defaults.probe_only
@@ -242,13 +271,10 @@ def _resolved(
     ):
         frozen = architecture.num_layers // 2
         asked = config.finetune
-        if (
-            start.new_head
-            and asked.head_init == "probe"
-            and not asked.steps
-            and (asked.folds or 1) == 1
-        ):
-            defaults = defaults._replace(folds=1, epochs=0, min_steps=0)
+        is_plain = asked.head_init == "probe" and not asked.steps and (asked.folds or 1) == 1
+        only_probes = only_probes or (start.new_head and is_plain)
+    if only_probes:
+        defaults = defaults._replace(folds=1, epochs=0, min_steps=0)
     has_nli_head = entailment or (spec.judges_suppositions and not start.new_head)
     new_cls_head = start.new_head and architecture.pooler_activation is not None
     return dataclasses.replace(
@@ -257,7 +283,10 @@ def _resolved(
         prefix=spec.wording.prefix,
         head="entailment" if entailment else "linear",
         data=dataclasses.replace(
-            config.data, max_length=spec.wording.max_length, truncation=spec.wording.truncation
+            config.data,
+            max_length=spec.wording.max_length,
+            truncation=spec.wording.truncation,
+            windows=spec.wording.windows,
         ),
         finetune=config.finetune.for_task(labeled, new_cls_head, defaults),
         optimizer=config.optimizer.for_model(

@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from jaxst.config import Config
+from jaxst.data.messages import listed
+from jaxst.data.votes import Votes, count_votes, voted_classes
 from jaxst.errors import JaxstError
 from jaxst.methods import Method, Needs
 from jaxst.methods.compat import needs_of
@@ -13,7 +15,7 @@ from jaxst.methods.protocols import Reworder, implements
 from jaxst.methods.records import Rewording
 from jaxst.models.nli import ENTAILMENT_MODEL
 from jaxst.runs import heads
-from jaxst.runs.classes import choose_classes, class_shares, label_indices
+from jaxst.runs.classes import choose_classes, class_shares, find_class, true_labels
 from jaxst.runs.inputs import Inputs
 from jaxst.runs.saved_model import Spec, read_spec
 
@@ -24,11 +26,13 @@ class CheckedTask:
 
     Attributes:
       config: the settings, with `classes` and `model` filled in.
-      labels: the class index of each "labeled" and each "test" row.
+      labels: the class index of each "labeled" and each "test" row, or its mask of classes.
       prior: the user's class shares, in the order of the classes.
       rewordings: the ways in which the method writes each labeled row, if it has its own.
       has_teacher: whether the class descriptions must stand in for labels.
       saved: the contents of `jaxst.json`, if the model is a folder that jaxst saved.
+      votes: the weak labels.
+      notes: what the user should know about the labels.
     """
 
     config: Config
@@ -40,41 +44,82 @@ class CheckedTask:
     rewordings: list[Rewording]
     has_teacher: bool
     saved: Spec | None
+    votes: Votes | None = None
+    notes: tuple[str, ...] = ()
+
+    @property
+    def none_class(self) -> int | None:
+        return find_class(self.config.none_class, self.config.classes or ())
+
+    @property
+    def needs_probe(self) -> bool:
+        """Whether the task's labels work only with a new linear head on the pretrained encoder."""
+        return bool(_special_flags(self.config))
 
 
 def check_task(config: Config, method: Method, inputs: Inputs) -> CheckedTask:
     """Checks that the rows suit the method, and chooses the classes and the model."""
     needs = needs_of(method)
+    config, notes = dataclasses.replace(config, multi_label=inputs.multi_label), list[str]()
+    _check_special_labels(config, needs, inputs)
     _check_needs(config, needs, inputs)
     saved = read_spec(Path(config.model).expanduser()) if config.model else None
     earlier = saved.classes if saved and saved.has_task else ()
     given = dict.fromkeys(needs.classes) if needs.classes and not config.classes else config.classes
-    classes = choose_classes(given, inputs.labeled, config.template.default_classes or earlier)
+    voted = set[str]()
+    if config.weak_labels and inputs.pool and inputs.labeled is None and given is None:
+        voted = voted_classes(inputs.pool, config.weak_labels)
+        notes.append(
+            f"The classes are the common weak labels: {listed(sorted(voted))}. See --classes."
+        )
+    fallback = config.template.default_classes or earlier
+    classes = choose_classes(given, inputs.labeled, fallback, voted, config.none_class)
     names, rewordings = list(classes), []
     if implements(method, Reworder):
         rewordings = method.rewordings(names, inputs.is_pair)
         _check_own_wording(config)
     with_labels = {role: rows for role, rows in inputs.parts.items() if role != "unlabeled"}
-    labels = {role: label_indices(rows, names) for role, rows in with_labels.items()}
-    prior = class_shares(config.class_prior, names)
+    labels = {
+        role: true_labels(rows, names, notes if role == "test" else None)
+        for role, rows in with_labels.items()
+    }
+    prior = class_shares(config.class_prior, names, find_class(config.none_class, names))
+    votes = None
+    if config.weak_labels and inputs.pool:
+        votes = count_votes(inputs.labeled, inputs.pool, config.weak_labels, names)
+        notes += votes.notes
     model, has_teacher = (
         config.model or default_model(config, needs, inputs),
-        _has_teacher(needs, inputs),
+        _has_teacher(config, needs, inputs),
     )
     config = dataclasses.replace(config, classes=classes, model=model)
-    return CheckedTask(config, method, needs, inputs, labels, prior, rewordings, has_teacher, saved)
+    return CheckedTask(
+        config,
+        method,
+        needs,
+        inputs,
+        labels,
+        prior,
+        rewordings,
+        has_teacher,
+        saved,
+        votes,
+        tuple(notes),
+    )
 
 
 def default_model(config: Config, needs: Needs, inputs: Inputs) -> str:
     """A sentence encoder if a new head can be fitted to the task, and else an entailment model."""
-    can_fit_head = _has_teacher(needs, inputs) or (needs.uses_labels and inputs.labeled is not None)
+    has_labels = inputs.labeled is not None or bool(config.weak_labels)
+    can_fit_head = _has_teacher(config, needs, inputs) or (needs.uses_labels and has_labels)
     is_linear = can_fit_head and not heads.asks_entailment(config)
     return needs.model or (heads.SENTENCE_MODEL if is_linear else ENTAILMENT_MODEL)
 
 
-def _has_teacher(needs: Needs, inputs: Inputs) -> bool:
+def _has_teacher(config: Config, needs: Needs, inputs: Inputs) -> bool:
+    has_labels = inputs.labeled is not None or config.weak_labels
     # A pair of texts cannot be compared with a description, so pairs need a template instead.
-    return needs.uses_descriptions and inputs.labeled is None and not inputs.is_pair
+    return needs.uses_descriptions and not has_labels and not inputs.is_pair
 
 
 def _check_needs(config: Config, needs: Needs, inputs: Inputs) -> None:
@@ -92,6 +137,47 @@ def _check_needs(config: Config, needs: Needs, inputs: Inputs) -> None:
         raise JaxstError(
             f"The method {config.method} has no use for --class-prior. Remove it, or use "
             "--method auto."
+        )
+
+
+def _special_flags(config: Config) -> list[str]:
+    return [name for name in ("multi_label", "none_class", "weak_labels") if getattr(config, name)]
+
+
+def _check_special_labels(config: Config, needs: Needs, inputs: Inputs) -> None:
+    """Checks the settings of a task with several labels a text, a "none" class or weak labels."""
+    for name in _special_flags(config):
+        flag = "--" + name.replace("_", "-")
+        if not getattr(needs, f"uses_{name}"):
+            kind = (
+                "takes one label for each text" if config.multi_label else f"has no use for {flag}"
+            )
+            raise JaxstError(f"The method {config.method} {kind}. Use --method auto.")
+        if heads.asks_entailment(config):
+            raise JaxstError(f"{flag} needs a linear head. Remove template, head and nli_labels.")
+        if config.multi_label and name != "multi_label":
+            raise JaxstError(
+                f"A multi-label task cannot take {flag}. There, a text of no class gets an empty "
+                "list, and every label is trusted."
+            )
+        tuning = config.finetune
+        if (
+            (tuning.folds or 1) > 1
+            or tuning.head_init != "probe"
+            or (tuning.steps and not config.multi_label)
+        ):
+            raise JaxstError(
+                f"With {flag}, the warm start fits only the head. Remove finetune.steps, "
+                "finetune.folds and finetune.head_init."
+            )
+    if config.multi_label and config.class_prior:
+        raise JaxstError(
+            "In a multi-label task each class's share is estimated. Remove --class-prior."
+        )
+    if config.none_class and inputs.labeled is None and not config.weak_labels:
+        raise JaxstError(
+            "--none-class needs labeled rows, which show how near a text of a known class lies. "
+            "Give at least two of each class with --labeled."
         )
 
 

@@ -73,7 +73,9 @@ class Model(struct.PyTreeNode):
 
     def together(self, *batches: Batch, key: jax.Array | None = None) -> list[Outputs]:
         """Runs several batches as one, which is faster, and returns the outputs of each."""
-        joint = jax.tree.map(lambda *parts: self._by_rows(jnp.concatenate(parts)), *batches)
+        # The model reads no labels, and those of two batches may differ in shape.
+        inputs = (batch._replace(labels=batch.index) for batch in batches)
+        joint = jax.tree.map(lambda *parts: self._by_rows(jnp.concatenate(parts)), *inputs)
         ends = np.cumsum([len(batch.index) for batch in batches])[:-1]
         pieces = (jnp.split(output, ends) for output in self(joint, key))
         return [Outputs(*outputs) for outputs in zip(*pieces, strict=True)]
@@ -123,7 +125,8 @@ class Model(struct.PyTreeNode):
 
     def head(self, pooled: jax.Array, batch: Batch, key: jax.Array | None = None) -> Outputs:
         logits = self._apply("head", batch, _flat_views(pooled), _seeds(batch, key)).swapaxes(1, 2)
-        class_logits = self.entailment(logits) if self.entailment else logits[:, :, 0]
+        # Under a linear head, the views are the windows of a long text.
+        class_logits = self.entailment(logits) if self.entailment else logits.mean(axis=2)
         return Outputs(class_logits, pooled.mean(axis=1))
 
     def _apply(self, piece: str, batch: Batch, *args: Any) -> jax.Array:

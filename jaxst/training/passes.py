@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from jaxst.data import packing
@@ -53,11 +52,6 @@ def pass_step(model: Model, batch: Batch, key: jax.Array | None, dropout_passes:
     return Seen(flat(batch.index), flat(logits), flat(embeddings), sampled)
 
 
-@jax.jit
-def probabilities(seen: Seen) -> Measures:
-    return {"probabilities": jax.nn.softmax(jnp.asarray(seen.logits, jnp.float32))}
-
-
 def outputs(seen: Seen) -> Measures:
     return {"logits": seen.logits, "embeddings": seen.embeddings}
 
@@ -98,8 +92,8 @@ def run_pass(
             ]
 
         embeddings = cache.embeddings(corpus, texts, embed)
-        logits = head_logits(to_host(model.all_params["head"]), embeddings)
-        seen = Seen(texts, logits, embeddings, None)  # type: ignore[arg-type]
+        head = to_host(model.all_params["head"])
+        seen = Seen(texts, head_logits(head, embeddings), embeddings, None)  # type: ignore[arg-type]
         return _collected([(texts, measure(seen))], len(corpus))
 
     shape = packing.row_shape(corpus.lengths, compute.packing)
@@ -132,19 +126,19 @@ def _collected(batches: Iterable[tuple[np.ndarray, Measures]], texts: int) -> Me
     return results
 
 
-def predict(
+def logits(
     model: Model,
     corpus: Corpus,
     compute: ComputeConfig,
     track: Track = iter,
     cache: EmbeddingCache | None = None,
 ) -> np.ndarray:
-    """The class probabilities of every text, [texts, classes]."""
-    predicted = run_pass(model, corpus, probabilities, compute, track=track, cache=cache)[
-        "probabilities"
-    ]
-    check_finite(predicted)
-    return predicted
+    """The logits of every text, [texts, classes]."""
+    found = run_pass(
+        model, corpus, lambda seen: {"logits": seen.logits}, compute, track=track, cache=cache
+    )
+    check_finite(found["logits"])
+    return found["logits"].astype(np.float32)
 
 
 def check_finite(outputs: np.ndarray | jax.Array) -> None:

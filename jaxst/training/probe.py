@@ -7,6 +7,9 @@ import numpy as np
 
 from jaxst.training.model import Params
 
+# The logit of a class without rows. The logits of the other classes add up to 0.
+_ABSENT = -20.0
+
 
 def fit_head(
     embeddings: np.ndarray,
@@ -14,6 +17,7 @@ def fit_head(
     inverse_penalty: float,
     weights: np.ndarray | None = None,
     rough: bool = False,
+    classes: int | None = None,
 ) -> Params:
     """Fits a logistic regression, and returns it as a head's `kernel` and `bias`.
 
@@ -21,10 +25,11 @@ def fit_head(
 
     Args:
       embeddings: [n, width].
-      labels: [n] class indices, among which every class must occur.
+      labels: [n] class indices, of at least two classes.
       inverse_penalty: scikit-learn's `C`. A smaller value regularises more.
       weights: [n] weights of the rows; by default all 1.
       rough: Whether to stop at a looser tolerance, which is faster.
+      classes: The number of outputs, if some classes may have no row. Those are never predicted.
     """
     from sklearn.linear_model import LogisticRegression  # Slow to import; prediction skips it.
 
@@ -40,7 +45,13 @@ def fit_head(
     kernel, bias = fit.coef_.T / scale, fit.intercept_
     if len(fit.classes_) == 2:
         kernel, bias = np.hstack([-kernel, kernel]) / 2, np.hstack([-bias, bias]) / 2
-    return {"kernel": kernel.astype(np.float32), "bias": bias.astype(np.float32)}
+    classes = classes or len(bias)
+    head = {
+        "kernel": np.zeros((len(kernel), classes), np.float32),
+        "bias": np.full(classes, _ABSENT, np.float32),
+    }
+    head["kernel"][:, fit.classes_], head["bias"][fit.classes_] = kernel, bias
+    return head
 
 
 def head_logits(head: Params, embeddings: Any) -> Any:

@@ -59,7 +59,7 @@ GOOD = [[90, 5, 5], [5, 90, 5], [5, 5, 90]]
         (None, 0, 0.0, "Label about 200 random rows"),
         (GOOD, 2, 0.1, "Label more rows, and train again"),
         (GOOD, 4, 0.5, "Check the 4 labels"),
-        (GOOD, 0, 0.5, "Raise --max-length, because 50%"),
+        (GOOD, 0, 0.5, "Raise --max-length or --windows, because 50%"),
         ([[75, 3, 2], [9, 1, 0], [5, 0, 5]], 0, 0.0, "does not yet clearly beat"),
         ([[95, 3, 2], [0, 80, 20], [0, 25, 75]], 0, 0.0, "'b' and 'c', or merge the two"),
     ],

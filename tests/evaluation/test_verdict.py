@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from jaxst.evaluation.scores import reliability
+from jaxst.evaluation.label_spaces import OneLabel
 from jaxst.evaluation.verdict import Scored, judge
 
 
@@ -41,4 +41,6 @@ def test_a_run_without_self_training_is_not_compared_with_itself():
 def test_calibration_error_is_the_mean_gap_within_bins():
     probabilities = np.array([[1.0, 0.0]] * 4 + [[0.6, 0.4]] * 6)
     truth = np.array([0, 0, 0, 1] + [0] * 6)
-    assert reliability(truth, probabilities).error == pytest.approx(0.4 * 0.25 + 0.6 * 0.4)
+    assert OneLabel().reliability(truth, probabilities).error == pytest.approx(
+        0.4 * 0.25 + 0.6 * 0.4
+    )

@@ -138,12 +138,15 @@ class Rows:
         if several := Places.of("row", self.numbers[counts > 1]):
             raise JaxstError(
                 f"{self.name}, {several}: {quoted(self.label_column)} holds several labels, but "
-                "this task has only one label per text. Keep one on each row, or set "
-                "--label-column. If each cell is one class name, pass --label-separator none."
+                "this task has only one label per text. Keep one on each row, or train "
+                "with --multi-label. If each cell is one class name, pass --label-separator none."
             )
         if empty := Places.of("row", self.numbers[counts == 0]):
             notes = (*notes, f"No class was chosen on {empty}: read as unlabeled.")
-        return dataclasses.replace(self, table=self.table.drop_columns("labels"), notes=notes)
+        return dataclasses.replace(self.without_lists(), notes=notes)
+
+    def without_lists(self) -> "Rows":
+        return dataclasses.replace(self, table=self.table.drop_columns(["labels"] * self.has_lists))
 
     def without_blanks(self) -> "Rows":
         """Leaves out blank texts, and pairs of which either text is blank."""

@@ -24,23 +24,29 @@ from jaxst.errors import JaxstError
 Probabilities = list[list[float] | None]
 Columns = Mapping[str, Sequence[Any]]
 
+# Parquet needs a type even for a chunk in which every cell is empty.
+_NUMBER_COLUMNS = {"unfamiliarity": pa.float64()}
+
 
 class PredictionWriter:
     """Writes one row for each row of input. Made by `prediction_writer`."""
 
-    def __init__(self, file: IO[Any], classes: Sequence[str], path: Path | None) -> None:
+    def __init__(
+        self, file: IO[Any], classes: Sequence[str], path: Path | None, lists: bool
+    ) -> None:
         self.file, self.classes, self.path = file, [str(name) for name in classes], path
+        self.lists = lists
 
     def write(
         self,
         chunk: Chunk,
-        labels: Sequence[str | None],
+        labels: Sequence[str | list[str] | None],
         probabilities: np.ndarray,
         extra: Columns | None = None,
     ) -> None:
         """Appends `chunk` with its predictions. A row of NaN, for a blank text, is left empty.
 
-        The `extra` columns go between the label and the probabilities.
+        The `extra` columns go after the label and the probabilities.
         """
         probabilities = np.asarray(probabilities)
         expected = (len(chunk.texts), len(self.classes))
@@ -52,12 +58,14 @@ class PredictionWriter:
         missing = np.isnan(probabilities).any(axis=1)
         rows = [None if gap else row for gap, row in zip(missing, shortest, strict=True)]
         with _explained_failures(self.path):
-            self._write(chunk, {"label": plain(list(labels)), **(extra or {})}, rows)
+            self._write(chunk, plain(list(labels)), rows, extra or {})
 
     def close(self) -> None:
         self.file.flush()
 
-    def _write(self, chunk: Chunk, added: Columns, probabilities: Probabilities) -> None:
+    def _write(
+        self, chunk: Chunk, labels: list[Any], probabilities: Probabilities, extra: Columns
+    ) -> None:
         raise NotImplementedError
 
     def _by_class(self, row: list[float] | None) -> dict[str, float] | None:
@@ -65,10 +73,17 @@ class PredictionWriter:
 
 
 class _JsonLines(PredictionWriter):
-    def _write(self, chunk: Chunk, added: Columns, probabilities: Probabilities) -> None:
-        names = _header(chunk, [*added, "probabilities"])
+    def _write(
+        self, chunk: Chunk, labels: list[Any], probabilities: Probabilities, extra: Columns
+    ) -> None:
+        names = _header(chunk, ["label", "probabilities", *extra])
         escape = (getattr(self.file, "encoding", None) or "utf-8").lower() != "utf-8"
-        columns = [*chunk.columns.values(), *added.values(), map(self._by_class, probabilities)]
+        columns = [
+            *chunk.columns.values(),
+            labels,
+            map(self._by_class, probabilities),
+            *extra.values(),
+        ]
         for row in zip(*columns, strict=True):
             line = json.dumps(dict(zip(names, map(plain, row), strict=True)), ensure_ascii=escape)
             self.file.write(line + "\n")
@@ -81,30 +96,43 @@ class _Delimited(PredictionWriter):
         self.rows = csv.writer(self.file, delimiter=delimiter)
         self.has_header = False
 
-    def _write(self, chunk: Chunk, added: Columns, probabilities: Probabilities) -> None:
+    def _write(
+        self, chunk: Chunk, labels: list[Any], probabilities: Probabilities, extra: Columns
+    ) -> None:
         if not self.has_header:
-            names = _header(chunk, [*added, *(f"probability_{name}" for name in self.classes)])
+            names = _header(
+                chunk, ["label", *(f"probability_{name}" for name in self.classes), *extra]
+            )
             self.rows.writerow(map(_spreadsheet_cell, names))
             self.has_header = True
-        for *cells, row in zip(
-            *chunk.columns.values(), *added.values(), probabilities, strict=True
+        for at, (*cells, row) in enumerate(
+            zip(*chunk.columns.values(), labels, probabilities, strict=True)
         ):
-            self.rows.writerow([*map(_spreadsheet_cell, cells), *(row or [""] * len(self.classes))])
+            added = (_spreadsheet_cell(column[at]) for column in extra.values())
+            self.rows.writerow(
+                [*map(_spreadsheet_cell, cells), *(row or [""] * len(self.classes)), *added]
+            )
 
 
 class _Parquet(PredictionWriter):
     groups: "pa.parquet.ParquetWriter | None" = None
 
-    def _write(self, chunk: Chunk, added: Columns, probabilities: Probabilities) -> None:
+    def _write(
+        self, chunk: Chunk, labels: list[Any], probabilities: Probabilities, extra: Columns
+    ) -> None:
         import pyarrow.parquet as pq
 
         by_class = pa.struct([(name, pa.float64()) for name in self.classes])
         arrays = [
             *map(_arrow_array, chunk.columns.values(), chunk.schema.types),
-            *(_arrow_array(list(cells), pa.string()) for cells in added.values()),
+            _arrow_array(labels, pa.list_(pa.string()) if self.lists else pa.string()),
             pa.array(map(self._by_class, probabilities), by_class),
+            *(
+                _arrow_array(list(cells), _NUMBER_COLUMNS.get(name, pa.string()))
+                for name, cells in extra.items()
+            ),
         ]
-        table = pa.table(arrays, names=_header(chunk, [*added, "probabilities"]))
+        table = pa.table(arrays, names=_header(chunk, ["label", "probabilities", *extra]))
         self.groups = self.groups or pq.ParquetWriter(self.file, table.schema)
         self.groups.write_table(table)
 
@@ -124,14 +152,19 @@ _WRITERS: dict[str, Callable[..., PredictionWriter]] = {
 
 @contextlib.contextmanager
 def prediction_writer(
-    path: str | os.PathLike[str] | None, classes: Sequence[str], *, source: Any = None
+    path: str | os.PathLike[str] | None,
+    classes: Sequence[str],
+    *,
+    source: Any = None,
+    lists: bool = False,
 ) -> Iterator[PredictionWriter]:
     """Opens `path`, which appears only once it is complete, or standard output for None.
 
     Writing over the input is refused: on entry if `source` is given, else at the first chunk.
+    `lists` says that each label is a list of classes.
     """
     if path is None:
-        yield _JsonLines(sys.stdout, classes, None)
+        yield _JsonLines(sys.stdout, classes, None, lists)
         return
     if "://" in str(path):
         raise JaxstError(f"{path} is not a local path. Give --out a local file, and copy it.")
@@ -154,7 +187,7 @@ def prediction_writer(
                 if extension == ".parquet"
                 else partial.open("w", encoding="utf-8", newline="")
             )
-        writer = _WRITERS[extension](file, classes, path)
+        writer = _WRITERS[extension](file, classes, path, lists)
         stack.callback(_close_quietly, writer)
         yield writer
         with _explained_failures(path):

@@ -7,7 +7,7 @@ from scipy.special import ndtr
 
 from jaxst.common.paired import compare
 
-_LEAST_AGREEMENT = 0.6
+LEAST_AGREEMENT = 0.6
 _MOST_DRIFT = 0.2
 # A class has vanished if it held the first share of the pool, and keeps less than the second of it.
 # Among many classes, half of an even share is common enough.
@@ -36,7 +36,7 @@ REASONS = {
     Alarm.FORGOT_LABELS: "the model got worse on the labeled rows",
     Alarm.VANISHED: "a class nearly vanished from the predictions",
     Alarm.DRIFT: f"the class shares moved by more than {_MOST_DRIFT:.0%}",
-    Alarm.DISAGREEMENT: f"over {1 - _LEAST_AGREEMENT:.0%} of the pool changed class",
+    Alarm.DISAGREEMENT: f"over {1 - LEAST_AGREEMENT:.0%} of the pool changed class",
     Alarm.REPEATS: f"the pool repeats fewer than {FEWEST_ROWS} distinct texts",
 }
 
@@ -73,4 +73,4 @@ def check_round(before: np.ndarray, after: np.ndarray, classes: int) -> Alarm:
         return Alarm.VANISHED
     if drift(old, new) > _MOST_DRIFT:
         return Alarm.DRIFT
-    return Alarm.DISAGREEMENT if np.mean(before == after) < _LEAST_AGREEMENT else Alarm.NONE
+    return Alarm.DISAGREEMENT if np.mean(before == after) < LEAST_AGREEMENT else Alarm.NONE

@@ -24,13 +24,13 @@ def guesser(
         features, names = np.hstack([features, words]), np.pad(names, [(0, 0), (0, words.shape[1])])
 
     def guess(shown: np.ndarray) -> np.ndarray:
-        kernel, bias = fit_ridge(features[: len(labels)][shown], labels[shown], names)
+        kernel, bias = fit_towards_names(features[: len(labels)][shown], labels[shown], names)
         return features @ kernel + bias
 
     return guess
 
 
-def fit_ridge(
+def fit_towards_names(
     features: np.ndarray, labels: np.ndarray, names: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Returns the kernel [width, classes] and bias of scores under which all classes count alike.

@@ -9,34 +9,54 @@ from jaxst.training.probe import fit_head, head_logits
 
 _INVERSE_PENALTY = 3.0
 _LABEL_WEIGHT = 3.0
+# Even if the pool seems to have no text of no class, later texts may be such.
+_LEAST_NONE_SHARE = 0.005
 _SPARED_EVERY, _MOST_SHARPENING = 5, 2.0
 
 
 def fit_to_targets(
-    evidence: Evidence, targets: np.ndarray, rows: np.ndarray, weight: float = 1.0
+    evidence: Evidence,
+    targets: np.ndarray,
+    rows: np.ndarray,
+    none_class: int | None = None,
+    weight: float = 1.0,
 ) -> Params | None:
     """A head for the pool's `rows`, each with this `weight`, the labeled rows and the descriptions.
 
-    Returns None if some class has no row among them.
+    Returns None if some class other than `none_class` has no row among them.
     """
     classes = targets.shape[1]
     parts = [(evidence.measures["embeddings"][rows], targets[rows].argmax(axis=1), weight)]
     if evidence.anchors is not None:
         parts.append((evidence.anchors.embeddings, evidence.anchors.labels, _LABEL_WEIGHT))
+    known = np.flatnonzero(np.arange(classes) != none_class)
     if evidence.descriptions is not None:
-        parts.append((evidence.descriptions, np.arange(classes), 1.0))
+        parts.append((evidence.descriptions[known], known, 1.0))
     embeddings, labels = (np.concatenate([part[i] for part in parts]) for i in (0, 1))
-    if len(np.unique(labels)) < classes:
+    if not np.isin(known, labels).all():
         return None
     weights = np.concatenate([np.full(len(part[1]), part[2]) for part in parts])
     # Centring makes one penalty suit every encoder, however much all its embeddings share.
     centre = embeddings.mean(axis=0)
-    head = fit_head(embeddings - centre, labels, _INVERSE_PENALTY, weights, rough=True)
+    head = fit_head(
+        embeddings - centre, labels, _INVERSE_PENALTY, weights, rough=True, classes=classes
+    )
+    if none_class is not None:
+        logits = head_logits(head, parts[0][0] - centre)
+        gaps = logits[:, known].max(axis=1) - logits[:, none_class]
+        share = max(np.mean(parts[0][1] == none_class), _LEAST_NONE_SHARE)
+        # This bias is the threshold: the class gets at least its share of the pool.
+        head["bias"][none_class] += max(np.quantile(gaps, share), 0)
     return {**head, "bias": head["bias"] - centre @ head["kernel"]}
 
 
 def sharpening_for_new_rows(
-    evidence: Evidence, targets: np.ndarray, rows: np.ndarray, logits: np.ndarray, accuracy: float
+    evidence: Evidence,
+    targets: np.ndarray,
+    rows: np.ndarray,
+    logits: np.ndarray,
+    accuracy: float,
+    none_class: int | None,
 ) -> float:
     """How much more scale new rows need, since a head is surer of the rows that it was fitted to.
 
@@ -46,7 +66,7 @@ def sharpening_for_new_rows(
     spared = np.random.default_rng(0).permutation(rows)[::_SPARED_EVERY]
     rest = np.setdiff1d(rows, spared)
     # The same total weight keeps the penalty from shrinking this head more than the first.
-    if not (head := fit_to_targets(evidence, targets, rest, len(rows) / len(rest))):
+    if not (head := fit_to_targets(evidence, targets, rest, none_class, len(rows) / len(rest))):
         return 1.0
     as_new = head_logits(head, evidence.measures["embeddings"][spared])
     factor = scale_for(as_new, accuracy) / scale_for(logits[spared], accuracy)

@@ -11,7 +11,7 @@ FOLDS = 8
 UNKNOWN = np.float32(np.nan)
 # Stands in for the accuracy where no labels can measure it.
 ASSUMED_ACCURACY = 0.8
-_FEWEST_ROWS, _FEWEST_WEIGHTED_ROWS = 12, 6
+FEWEST_ROWS, _FEWEST_WEIGHTED_ROWS = 12, 6
 
 
 def stratified_folds(labels: np.ndarray, folds: int = FOLDS) -> np.ndarray:
@@ -57,7 +57,7 @@ def accuracy(probabilities: np.ndarray, labels: np.ndarray, weights: np.ndarray)
     class with one label leaves the accuracy unknown.
     """
     scored = probabilities.any(axis=1) & (weights > 0)
-    if scored.sum() < _FEWEST_ROWS:
+    if scored.sum() < FEWEST_ROWS:
         return UNKNOWN
     rows = effective_rows(weights) * weights[scored].sum() / weights.sum()
     if rows < _FEWEST_WEIGHTED_ROWS:

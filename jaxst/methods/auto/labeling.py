@@ -7,10 +7,12 @@ from scipy.special import softmax
 
 from jaxst.methods.auto import guard, held_out, ordering
 from jaxst.methods.auto.guessing import guesser
+from jaxst.methods.auto.held_out import UNKNOWN
 from jaxst.methods.auto.prior import estimate_prior
 from jaxst.methods.auto.refinement import UNKNOWN_LABEL, Rules, refine
 from jaxst.methods.auto.scaling import normalised, without_class_bias
 from jaxst.methods.auto.view import View
+from jaxst.methods.records import VoteFindings
 
 
 class Labeling(NamedTuple):
@@ -21,13 +23,17 @@ class Labeling(NamedTuple):
       prior: [classes], the shares that were given or estimated.
       held_out: as in `Findings`, with zeros for the rows that could not be held out.
       start_accuracy, accuracy: on held-out rows, of the warm start and of the pseudo-labels.
+      is_far: [pool], a mask of the rows that are far from every class, if they were looked for.
+      votes: as in `Findings`.
     """
 
     targets: np.ndarray
     prior: np.ndarray
     held_out: np.ndarray
-    start_accuracy: np.float32 = held_out.UNKNOWN
-    accuracy: np.float32 = held_out.UNKNOWN
+    start_accuracy: np.float32 = UNKNOWN
+    accuracy: np.float32 = UNKNOWN
+    is_far: np.ndarray | None = None
+    votes: VoteFindings | None = None
 
 
 def from_probe(view: View, rules: Rules, probe_c: float, blend: bool) -> Labeling:
@@ -39,14 +45,15 @@ def from_probe(view: View, rules: Rules, probe_c: float, blend: bool) -> Labelin
     targets, prior, refined = _cross_validated(view, rules)
     alone = held_out.of_probe(view.embeddings[:labeled], labels, probe_c)
     weights = held_out.row_weights(labels, view.is_picked, prior)
-    scored = alone.any(axis=1)
+    scored = alone.sum(axis=1) > 0
     if blend and weights[scored].any():
         before, after = (p[scored].argmax(axis=1) == labels[scored] for p in (alone, refined))
         trust = guard.trust(before, after, weights[scored])
         start = softmax(view.logits[labeled:], axis=1)
         targets, refined = start + trust * (targets - start), alone + trust * (refined - alone)
     both = np.stack([alone, refined]) * scored[:, None]
-    return Labeling(targets, prior, both, *(held_out.accuracy(p, labels, weights) for p in both))
+    at_start, accuracy = (held_out.accuracy(found, labels, weights) for found in both)
+    return Labeling(targets, prior, both, at_start, accuracy)
 
 
 def from_fine_tuned(view: View, rules: Rules, linear_head: bool) -> Labeling:
@@ -60,7 +67,7 @@ def from_fine_tuned(view: View, rules: Rules, linear_head: bool) -> Labeling:
             guess = guesser(space, labels, None, rules.smoothing)(shown)
         return refine(space, guess, np.where(shown, labels, UNKNOWN_LABEL), rules)
 
-    accuracies = held_out.UNKNOWN, held_out.UNKNOWN
+    accuracies = UNKNOWN, UNKNOWN
     if folds := view.folds:
         truth, alone = labels[folds.held_out], held_out.of_folds(folds)
         if not rules.is_given and len(np.unique(truth)) == view.classes:

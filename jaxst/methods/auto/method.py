@@ -1,7 +1,7 @@
 """The default method: refine pseudo-labels on the embeddings, train on them, and check."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import jax
 import jax.numpy as jnp
@@ -11,11 +11,12 @@ import optax
 from jaxst import kernels
 from jaxst.common.options import Count, Fraction, Natural, Positive, options
 from jaxst.data.batches import Batch
-from jaxst.methods.auto import guard, reviewing
+from jaxst.methods.auto import guard, multi_label, reviewing
 from jaxst.methods.auto.state import AutoState
 from jaxst.methods.base import Method, cross_entropy
 from jaxst.methods.records import (
     Anchors,
+    Array,
     Defaults,
     Evidence,
     Findings,
@@ -47,6 +48,9 @@ class Auto(Method):
     needs: ClassVar[Needs] = Needs(
         uses_descriptions=True,
         uses_prior=True,
+        uses_weak_labels=True,
+        uses_none_class=True,
+        uses_multi_label=True,
         oldest_checkpoint=2,
         defaults=Defaults(
             folds=3,
@@ -67,6 +71,7 @@ class Auto(Method):
     refinements: Natural = 6
     k: Count = 10
     smoothing: Fraction = 0.5
+    robust_cost: Literal["sgm", "gm", "none"] = "gm"
     c_bar: Positive = 1.0
     m: Fraction = 0.6
     descriptions: bool = True
@@ -105,6 +110,8 @@ class Auto(Method):
         state = to_host(state._replace(kept={}))._replace(kept=state.kept)
         evidence = evidence if self.descriptions else evidence._replace(descriptions=None)
         evidence = evidence if self.words else evidence._replace(labeled=None, pool=None)
+        if task.multi_label:
+            return multi_label.review(self, state, task, round, evidence, params)
         label = reviewing.first_review if round == 1 else reviewing.later_review
         reviewed, alarm = label(self, state, task, evidence)
         if alarm and self.guard:
@@ -128,22 +135,32 @@ class Auto(Method):
     ) -> tuple[AutoState, Plan | None]:
         if state.alarm or round > self.rounds:
             return state, None
-        rows = state.distinct
-        scores = -np.log(np.maximum(state.targets.max(axis=1), 1 / task.classes))
+        rows, scores = state.in_use, np.zeros(task.pool, np.float32)
+        if not task.multi_label:  # There the targets are calibrated, so every row counts alike.
+            scores = -np.log(np.maximum(state.targets.max(axis=1), 1 / task.classes))
         count, chosen = min(self.drawn_rows, len(rows)), np.zeros(task.pool, bool)
-        odds = kernels.selection_probs(scores[rows]) if count < len(rows) else np.ones(len(rows))
+        is_ranked = count < len(rows) and not task.multi_label
+        odds = kernels.selection_probs(scores[rows]) if is_ranked else np.ones(len(rows))
         chosen[rows] = kernels.sample_without_replacement(key, odds, count)
         predicted = np.bincount(measures["logits"].argmax(axis=1), minlength=task.classes)
         stats: dict[str, Any] = {"predicted_counts": predicted}
         if round > 1:
             stats["agreement"] = state.agreement
         elif task.prior:
-            stats["prior_gap"] = guard.drift(predicted / task.pool, np.array(task.prior))
-        weights = kernels.sgm_weights(scores, 1.0, self.c_bar, 0.0)
+            stats["prior_gap"] = guard.drift(predicted / task.pool, state.prior)
         epochs = min(self.drawn_rows // count, _MOST_EPOCHS)
         labels = np.asarray(state.pool.logits).argmax(axis=1)
         labels[rows] = state.targets[rows].argmax(axis=1)
+        weights = self._weights(scores, chosen)
         return state, Plan(chosen, labels, weights, epochs, stats=stats, scores=scores)
+
+    def _weights(self, losses: np.ndarray, chosen: np.ndarray) -> Array:
+        """GNC's weights at the end of its schedule, where `mu` is 1."""
+        if self.robust_cost == "none":
+            return np.ones(len(losses))
+        schedule = kernels.gnc(self.robust_cost, self.c_bar)
+        shift = schedule.update(losses, schedule.init(len(losses)), chosen).eps
+        return kernels.sgm_weights(losses, 1.0, self.c_bar, shift)
 
     def loss(
         self, model: Model, state: AutoState, batches: dict[str, Batch], key: jax.Array, step: Step
@@ -151,9 +168,8 @@ class Auto(Method):
         found = dict(zip(batches, model.together(*batches.values(), key=key), strict=True))
         drawn = batches["drawn"]
         targets = jnp.asarray(state.targets)[drawn.index]
-        loss = drawn.mean(
-            drawn.weights * optax.softmax_cross_entropy(found["drawn"].logits, targets)
-        )
+        soft_loss = optax.softmax_cross_entropy if state.thresholds is None else cross_entropy
+        loss = drawn.mean(drawn.weights * soft_loss(found["drawn"].logits, targets))
         if labeled := batches.get("labeled"):
             known = labeled.mean(cross_entropy(found["labeled"].logits, labeled.labels))
             loss += _LABELED_SHARE * (known - loss)

@@ -6,13 +6,14 @@ import numpy as np
 from scipy.special import softmax
 
 from jaxst import kernels
-from jaxst.methods.auto import guard, heads, held_out, labeling
+from jaxst.methods.auto import guard, heads, held_out, labeling, open_set, weak_labels
 from jaxst.methods.auto.guard import Alarm
 from jaxst.methods.auto.refinement import Rules, refine
-from jaxst.methods.auto.scaling import scale_for
+from jaxst.methods.auto.scaling import normalised, scale_for
 from jaxst.methods.auto.space import TINY, distinct_rows
 from jaxst.methods.auto.state import AutoState
 from jaxst.methods.auto.view import View
+from jaxst.methods.auto.weak_labels import Weighting
 from jaxst.methods.records import Evidence, Task
 from jaxst.training.model import Outputs, Params
 from jaxst.training.probe import head_logits
@@ -36,10 +37,13 @@ def first_review(auto: "Auto", state: AutoState, task: Task, evidence: Evidence)
     rows = distinct_pool_rows(task, evidence)
     view = View.of(evidence, rows)
     found = _label(auto, task, view)
-    predicted = evidence.measures["logits"][rows].argmax(axis=1)
-    alarm = guard.check_pseudo_labels(predicted, found.targets.argmax(axis=1))
+    used = found.targets.any(axis=1)
+    predicted = view.logits[view.labeled :][used].argmax(axis=1)
+    alarm = guard.check_pseudo_labels(predicted, found.targets[used].argmax(axis=1))
     weights = held_out.row_weights(view.labels, view.is_picked, found.prior)
-    if (scored := found.held_out[0].any(axis=1) & (weights > 0)).any():
+    scored = found.held_out[0].any(axis=1) & (weights > 0)
+    # The warm start is no refuge if it trusts the weak labels, or cannot answer "none".
+    if scored.any() and not task.sources and task.none_class is None:
         before, after = found.held_out[:, scored].argmax(axis=-1) == view.labels[scored]
         if guard.is_worse(before, after, weights[scored]):
             alarm = Alarm.WORSE_HELD_OUT
@@ -50,7 +54,7 @@ def first_review(auto: "Auto", state: AutoState, task: Task, evidence: Evidence)
 
 def later_review(auto: "Auto", state: AutoState, task: Task, evidence: Evidence) -> Review:
     """Averages the student's predictions with the earlier pseudo-labels."""
-    rows, accuracy = state.distinct, held_out.known_or_assumed(state.accuracy)
+    rows, accuracy = state.in_use, held_out.known_or_assumed(state.accuracy)
     view = View.of(evidence, rows)
     guess = view.logits * _scale(view.logits, accuracy)
     latest = softmax(guess, axis=1)
@@ -94,18 +98,24 @@ def adopt(
       The state, whose kept model is scaled for new rows, and parameters to go on training from,
       which are scaled for the pool.
     """
-    rows, seen = state.distinct, Outputs(**evidence.measures)
-    head = heads.fit_to_targets(evidence, state.targets, rows) if task.linear_head else None
+    rows, seen = state.in_use, Outputs(**evidence.measures)
+    head = (
+        heads.fit_to_targets(evidence, state.targets, rows, task.none_class)
+        if task.linear_head
+        else None
+    )
     if head:
         params = {**params, "head": head}
         seen = seen._replace(logits=head_logits(head, seen.embeddings))
     is_large = auto.calibrate and len(rows) >= guard.FEWEST_ROWS
+    # Weak labels suggest an accuracy too, but only trusted rows can show their systematic errors.
+    is_measured = not np.isnan(state.accuracy) and task.labeled >= held_out.FEWEST_ROWS
     state = state._replace(
         kept=params,
         pool=seen,
         reviews=np.int32(round),
         changed=np.bool_(round > 1 or head is not None),
-        calibrated=np.bool_(is_large and not np.isnan(state.accuracy)),
+        calibrated=np.bool_(is_large and is_measured),
     )
     if not (state.calibrated or (is_large and head)):
         return state, params
@@ -117,7 +127,9 @@ def adopt(
     state = state.scaled(_scale(logits[rows], accuracy))
     if not head:
         return state, state.kept
-    sharpening = heads.sharpening_for_new_rows(evidence, state.targets, rows, logits, accuracy)
+    sharpening = heads.sharpening_for_new_rows(
+        evidence, state.targets, rows, logits, accuracy, task.none_class
+    )
     return state.scaled(sharpening), state.kept
 
 
@@ -132,12 +144,20 @@ def distinct_pool_rows(task: Task, evidence: Evidence) -> np.ndarray:
 
 
 def _label(auto: "Auto", task: Task, view: View) -> labeling.Labeling:
-    rules = _rules(auto, task)
-    if not view.labeled:
-        return labeling.from_teacher(view, rules, task.linear_head)
-    if task.probe_c:
-        return labeling.from_probe(view, rules, task.probe_c, blend=auto.guard)
-    return labeling.from_fine_tuned(view, rules, task.linear_head)
+    rules, probe_c = _rules(auto, task), task.probe_c
+    if not probe_c:
+        label = labeling.from_fine_tuned if view.labeled else labeling.from_teacher
+        return label(view, rules, task.linear_head)
+    if task.sources:
+        return weak_labels.from_votes(view, rules, Weighting(auto.robust_cost, auto.c_bar), probe_c)
+
+    def label_known(known: View, is_known: np.ndarray) -> labeling.Labeling:
+        shares = rules._replace(prior=normalised(rules.prior[is_known]))
+        return labeling.from_probe(known, shares, probe_c, blend=auto.guard)
+
+    if task.none_class is None and not task.sentence_encoder:
+        return label_known(view, np.ones(task.classes, bool))
+    return open_set.label_known(view, auto.k, task.none_class, label_known)
 
 
 def _rules(auto: "Auto", task: Task) -> Rules:

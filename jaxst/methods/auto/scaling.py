@@ -32,6 +32,15 @@ def balancing(probabilities: np.ndarray, shares: np.ndarray) -> np.ndarray:
     return factors
 
 
+def with_equal_shares(logits: np.ndarray) -> np.ndarray:
+    """Shifts each class's logit until every class wins about as many rows."""
+    classes, shifted = logits.shape[1], logits.copy()
+    for number in np.tile(np.arange(classes), _SINKHORN_STEPS):
+        lead = shifted[:, number] - np.delete(shifted, number, axis=1).max(axis=1)
+        shifted[:, number] -= np.quantile(lead, 1 - 1 / classes)
+    return shifted
+
+
 def normalised(masses: np.ndarray) -> np.ndarray:
     return masses / masses.sum(axis=-1, keepdims=True)
 

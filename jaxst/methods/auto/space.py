@@ -37,7 +37,7 @@ class Space(NamedTuple):
 
 def build_space(embeddings: np.ndarray, described: np.ndarray, k: int) -> Space:
     """`described` [classes, width] holds the descriptions' embeddings, or zeros without any."""
-    features = _unit(embeddings - embeddings.mean(axis=0))
+    features = unit(embeddings - embeddings.mean(axis=0))
     features -= features.mean(axis=0)
     variances, axes = np.linalg.eigh(features.T @ features / len(features))
     names = described - described.mean(axis=0)
@@ -102,5 +102,5 @@ def _graph(features: np.ndarray, k: int) -> sparse.csr_array:
     return sparse.csr_array(links / links.sum(axis=1)[:, None])
 
 
-def _unit(vectors: np.ndarray) -> np.ndarray:
+def unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + TINY)

@@ -9,7 +9,7 @@ import optax
 from jaxst.methods.auto.guard import REASONS, Alarm
 from jaxst.methods.auto.held_out import UNKNOWN
 from jaxst.methods.auto.labeling import Labeling
-from jaxst.methods.records import Findings, Task
+from jaxst.methods.records import Findings, Task, VoteFindings
 from jaxst.training.model import Outputs, Params
 
 
@@ -18,8 +18,9 @@ class AutoState(NamedTuple):
 
     Attributes:
       kept, pool: the last parameters that the guard passed, and their outputs for the pool.
-      targets: the pool's probabilities. A row that repeats an earlier one has zeros.
-      held_out: as in `Findings`.
+      targets: the pool's probabilities. A row that is kept out of training has zeros.
+      held_out, prior, is_far, thresholds, votes: as in `Findings`. The last two are None in a task
+        that has no use for them.
       start_accuracy, accuracy: on held-out rows, from the labels alone and with the pool.
       reviews: how many labelings the guard has passed.
       changed, calibrated: whether `kept` predicts other than the start did, and is calibrated.
@@ -30,6 +31,9 @@ class AutoState(NamedTuple):
     targets: np.ndarray
     held_out: np.ndarray
     prior: np.ndarray
+    is_far: np.ndarray
+    thresholds: np.ndarray | None = None
+    votes: VoteFindings | None = None
     start_accuracy: np.float32 = UNKNOWN
     accuracy: np.float32 = UNKNOWN
     agreement: np.float32 = UNKNOWN
@@ -42,22 +46,34 @@ class AutoState(NamedTuple):
     def blank(cls, task: Task, params: Params) -> "AutoState":
         zeros: Any = functools.partial(np.zeros, dtype=np.float32)
         width = len(params["head"]["kernel"])
+        by_class = task.pool, task.classes
+        votes = VoteFindings(zeros(by_class), zeros(by_class), np.zeros(task.sources, bool))
         return cls(
             kept=params,
-            pool=Outputs(zeros((task.pool, task.classes)), zeros((task.pool, width))),
-            targets=zeros((task.pool, task.classes)),
+            pool=Outputs(zeros(by_class), zeros((task.pool, width))),
+            targets=zeros(by_class),
             held_out=zeros((2, task.labeled, task.classes)),
             prior=zeros(task.classes),
+            is_far=np.zeros(task.pool, bool),
+            thresholds=zeros(task.classes) if task.multi_label else None,
+            votes=votes if task.sources else None,
         )
 
     @property
-    def distinct(self) -> np.ndarray:
-        """The indices of the pool rows that repeat no earlier row."""
+    def in_use(self) -> np.ndarray:
+        """The indices of the pool rows that are not kept out of training."""
         return np.flatnonzero(self.targets.any(axis=1))
 
     def with_labeling(self, rows: np.ndarray, labeling: Labeling) -> "AutoState":
         """Takes over the first labeling, of the pool's `rows`."""
+        if votes := labeling.votes:
+            beliefs, posteriors = (
+                self._spread(rows, part.astype(np.float32)) for part in votes[:2]
+            )
+            votes = VoteFindings(beliefs, posteriors, votes.is_used)
         return self.with_targets(rows, labeling.targets)._replace(
+            is_far=self.is_far if labeling.is_far is None else self._spread(rows, labeling.is_far),
+            votes=votes,
             prior=labeling.prior.astype(np.float32),
             held_out=labeling.held_out.astype(np.float32),
             start_accuracy=labeling.start_accuracy,
@@ -65,9 +81,7 @@ class AutoState(NamedTuple):
         )
 
     def with_targets(self, rows: np.ndarray, targets: np.ndarray) -> "AutoState":
-        everywhere = np.zeros_like(self.targets)
-        everywhere[rows] = targets
-        return self._replace(targets=everywhere)
+        return self._replace(targets=self._spread(rows, targets.astype(np.float32)))
 
     def scaled(self, factor: float) -> "AutoState":
         kept = {**self.kept, "head": optax.tree.scale(factor, self.kept["head"])}
@@ -80,15 +94,26 @@ class AutoState(NamedTuple):
             "agreement": self.agreement,
         }
         measured = {name: value for name, value in figures.items() if not np.isnan(value)}
-        repeats = len(self.targets) - len(self.distinct)
+        is_repeat = ~(self.targets.any(axis=1) | self.is_far)
+        counts = {"repeats": int(is_repeat.sum()), "far_rows": int(self.is_far.sum())}
         return Findings(
             stopped=self._why_stopped() if self.alarm else None,
             self_trained=bool(self.changed),
             held_out=self.held_out if self.held_out.any() else None,
             pool=self.pool,
             prior=self.prior,
-            figures=measured | {"calibrated": bool(self.calibrated), "repeats": repeats},
+            figures=measured | counts | {"calibrated": bool(self.calibrated)},
+            is_far=self.is_far,
+            is_repeat=is_repeat,
+            thresholds=self.thresholds if self.changed else None,
+            votes=self.votes,
         )
+
+    def _spread(self, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """An array for the whole pool, with `values` at `rows` and zeros elsewhere."""
+        everywhere = np.zeros((len(self.targets), *values.shape[1:]), values.dtype)
+        everywhere[rows] = values
+        return everywhere
 
     def _why_stopped(self) -> str:
         when = f"after round {self.reviews}" if self.reviews else "before round 1"

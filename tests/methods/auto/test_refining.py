@@ -11,7 +11,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from jaxst.methods import Anchors, Auto, Evidence, Task
 from jaxst.methods.auto import labeling, refinement
 from jaxst.methods.auto.guard import Alarm
-from jaxst.methods.auto.guessing import fit_ridge
+from jaxst.methods.auto.guessing import fit_towards_names
 from jaxst.methods.auto.space import build_space
 from jaxst.training.probe import head_logits
 from tests.methods.auto.worlds import (
@@ -143,7 +143,7 @@ def test_descriptions_count_as_evidence():
 def test_meaningless_descriptions_lose_their_weight_to_many_labels():
     rng, labels = np.random.default_rng(0), np.arange(300) % CLASSES
     features, names = points(labels, rng, 3 * CENTRES) / 8, np.eye(WIDTH, dtype="f")[[1, 2, 0]]
-    misled, plain = (fit_ridge(features, labels, given)[0] for given in (names, 0 * names))
+    misled, plain = (fit_towards_names(features, labels, given)[0] for given in (names, 0 * names))
     np.testing.assert_allclose(misled, plain, atol=0.01)
 
 

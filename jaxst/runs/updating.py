@@ -1,0 +1,149 @@
+"""`--update`: a new run that adds labels to an earlier one, and says what that changed."""
+
+import contextlib
+import dataclasses
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import yaml
+
+from jaxst import config as configs
+from jaxst.common.options import setting_names
+from jaxst.data import tables
+from jaxst.data.messages import counted, listed
+from jaxst.data.tables import GUESS_COLUMN, ReadOptions, Roles, Rows
+from jaxst.data.templates import Text
+from jaxst.errors import JaxstError
+from jaxst.runs.examples import read_examples
+from jaxst.runs.folder import RunFolder
+from jaxst.runs.settings import Flat, as_layer
+
+LABEL_NEXT = "label_next.csv"
+
+
+class Earlier(NamedTuple):
+    """A finished run that a new one updates.
+
+    Attributes:
+      settings: what the user gave it, its model and its files, as defaults for the new run.
+      classes: {name: description}.
+    """
+
+    folder: RunFolder
+    settings: Flat
+    classes: dict[str, str | None]
+    metrics: dict[str, Any]
+    test_digest: str | None
+
+    @classmethod
+    def read(cls, path: str) -> "Earlier":
+        folder = RunFolder(path)
+        record = folder.record() if (folder.path / "run.json").exists() else None
+        if not record or not (metrics := folder.metrics()):
+            raise JaxstError(f"{path} holds no finished run. Give --update the --out of one.")
+        config = yaml.safe_load((folder.path / "config.yaml").read_bytes())
+        settings = {key: value for key, value in record.given.items() if key != "classes"}
+        settings |= {
+            key: record.resolved.get(key) for key in ("model", "revision", "teacher.model")
+        }
+        settings |= {"unlabeled": config["unlabeled"] or config["labeled"], "test": config["test"]}
+        # The options for reading are not in the record, since the rows' hash covers them.
+        settings |= {
+            f"data.{name}": config["data"].get(name) for name in setting_names(ReadOptions)
+        }
+        settings |= {
+            "report": config["report"],
+            "embeddings_from": path,
+            "multi_label": config.get("multi_label", False),
+        }
+        return cls(folder, as_layer(settings), config["classes"], metrics, record.data.get("test"))
+
+    def beneath(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """The new run's settings. A revision belongs to its model, so a new model drops it."""
+        return configs.combined(
+            self.settings, {"revision": None} if given.get("model") else {}, given
+        )
+
+    def labeled_rows(self, options: ReadOptions, new: Rows | None, notes: list[str]) -> Rows:
+        """The earlier labels, and those of `new` or else of the run's own `label_next.csv`."""
+        new = (self._label_next(options) if new is None else new).without_blanks().labeled()
+        texts, before = set(new.texts()), read_examples(self.folder.path)
+        added = len(texts - {text for text, _ in before})
+        kept = [_record(text, label) for text, label in before if text not in texts]
+        notes.append(f"This run has {counted(added, 'more labeled row')} than {self.folder.name}.")
+        if not (kept or len(new)):
+            raise JaxstError(
+                f"Fill in some labels in {self.folder.name}/{LABEL_NEXT}, or give --labeled."
+            )
+        if not kept:
+            return new
+        earlier = tables.read(kept, labels="required", lists=True)
+        return tables.concat([dataclasses.replace(earlier, name=self.folder.name), new])
+
+    def with_new_classes(self, labeled: Rows, notes: list[str]) -> dict[str, str | None]:
+        known = tables.label_keys(self.classes)
+        new = [name for name in labeled.label_counts() if tables.label_key(name) not in known]
+        if new:
+            notes.append(
+                f"New classes: {listed(new)}. If one is a typo, correct it and train again."
+            )
+        return self.classes | dict.fromkeys(new)
+
+    def picked(self, options: ReadOptions, labeled: Rows) -> np.ndarray | None:
+        """Masks the rows that this run or one before it suggested for labeling."""
+        if not (self.folder.path / LABEL_NEXT).exists():
+            return None
+        rows = self._label_next(options, GUESS_COLUMN)
+        guesses = zip(rows.texts(), rows.extra(GUESS_COLUMN), strict=True)
+        suggested = {text for text, guess in guesses if guess is not None}
+        return np.array([text in suggested for text in labeled.each_text()])
+
+    def change(
+        self, answers: Mapping[Text, set[str]], test: Mapping[str, float] | None, digest: str | None
+    ) -> dict[str, float]:
+        """Compares the pool's `answers`, and the scores on the same test rows, with the earlier."""
+        found: dict[str, float] = {}
+        if test and digest == self.test_digest:
+            key = (
+                "micro_f1"
+                if "micro_f1" in test and "micro_f1" in self.metrics["test"]
+                else "accuracy"
+            )
+            found |= {"earlier_score": self.metrics["test"][key], "score": test[key]}
+        if answers and (self.folder.path / "audit.csv").exists():
+            is_pair = not isinstance(next(iter(answers)), str)
+            columns = Roles(("text_a",), "text_b") if is_pair else Roles(("text",))
+            with self._local("audit.csv") as file:
+                rows = tables.read(
+                    file, trained=dataclasses.replace(columns, label="pseudo_label"), lists=True
+                )
+            before = zip(rows.each_text(), rows.label_lists(), strict=True)
+            changed = [answers[text] != set(old or ()) for text, old in before if text in answers]
+            found |= {"changed": float(np.mean(changed))} if changed else {}
+        return found
+
+    def _label_next(self, options: ReadOptions, *extra: str) -> Rows:
+        """Only the names of the columns carry over, since jaxst wrote this file in its own way."""
+        named = Roles(options.text_column, options.pair_column, options.label_column)
+        with self._local(LABEL_NEXT) as file:
+            rows = tables.read(file, trained=named, lists=True, extra=extra, ids=True)
+        return dataclasses.replace(rows, name=f"{self.folder.name}/{LABEL_NEXT}")
+
+    @contextlib.contextmanager
+    def _local(self, name: str) -> Iterator[Path]:
+        """A copy of one of the run's files, which may be in a bucket."""
+        if not (self.folder.path / name).exists():
+            raise JaxstError(
+                f"{self.folder.name} has no {name}. Give the new labels with --labeled."
+            )
+        with tempfile.TemporaryDirectory() as scratch:
+            Path(scratch, name).write_bytes((self.folder.path / name).read_bytes())
+            yield Path(scratch, name)
+
+
+def _record(text: Text, label: str | list[str]) -> dict[str, Any]:
+    texts = {"text": text} if isinstance(text, str) else {"text_a": text[0], "text_b": text[1]}
+    return {**texts, "label": [label] if isinstance(label, str) else label}

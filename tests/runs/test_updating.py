@@ -1,0 +1,78 @@
+"""The labeling loop: `--update` adds labels to an earlier run."""
+
+import itertools
+import shutil
+
+import pandas as pd
+import pytest
+
+import jaxst
+from jaxst import JaxstError, cli
+from jaxst.training import passes
+from tests import toy
+
+TRUTH = dict(toy.rows(101, 1))
+
+
+@pytest.fixture(scope="module")
+def first(task, task_files, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("first")
+    rows = [(f"t{row}", text) for row, text in enumerate(TRUTH)]
+    files = {role: task_files[role] for role in ("labeled", "test")}
+    files["unlabeled"] = toy.write_csv(folder / "pool.csv", rows, ["id", "text"])
+    settings = {"effort": "quick", "report.label_next": 9, "log.progress": False}
+    jaxst.train(settings, **files, model=task["config"]["model"], out=folder / "run")
+    return folder / "run"
+
+
+def fill_in(run):
+    rows = pd.read_csv(run / "label_next.csv", dtype=str)
+    rows["label"] = rows["label"].fillna(rows["text"].map(TRUTH))
+    rows.to_csv(run / "label_next.csv", index=False)
+
+
+def test_label_next_names_each_row_and_the_classes(first):
+    asked = pd.read_csv(first / "label_next.csv")[:9]
+    assert [list(TRUTH)[int(name[1:])] for name in asked["id"]] == asked["text"].tolist()
+    assert set(asked["choose_from"]) == {"fruit | sport | weather"}
+
+
+def test_two_rounds_add_labels_without_the_encoder_and_report_the_change(
+    first, tmp_path, monkeypatch
+):
+    runs = [shutil.copytree(first, tmp_path / "0"), tmp_path / "1", tmp_path / "2"]
+    monkeypatch.setattr(passes, "pass_step", lambda *args: pytest.fail("A row was embedded again."))
+    scores = []
+    for number, (earlier, later) in enumerate(itertools.pairwise(runs), 1):
+        fill_in(earlier)
+        assert cli.main(["train", "--update", str(earlier), "--out", str(later)]) == 0
+        metrics = jaxst.train(update=earlier, out=later).metrics
+        assert (metrics["rows"]["labeled"], metrics["steps"]) == (21 + 9 * number, 0)
+        assert metrics["findings"]["calibrated"]
+        before, after = (pd.read_csv(run / "audit.csv")["pseudo_label"] for run in (earlier, later))
+        assert metrics["update"]["changed"] == pytest.approx((before != after).mean())
+        assert any("the earlier model had" in line for line in metrics["summary"])
+        scores += [metrics["update"]["earlier_score"], metrics["update"]["score"]]
+    assert scores[1] == scores[2]
+    # The picked rows stay marked, so that no later round counts them in its estimates.
+    assert (
+        pd.read_csv(runs[2] / "label_next.csv").dropna(subset=["label", "model_guess"]).shape[0]
+        == 18
+    )
+
+
+def test_a_file_of_new_labels_adds_a_class_and_corrects_a_label(first, task, tmp_path):
+    corrected = task["rows"]["labeled"][0][0]
+    new = [("the movie is good", "film"), ("good movie", "film"), (corrected, "Weather")]
+    run = jaxst.train(update=first, labeled=new, out=tmp_path)
+    assert run.model.classes == ["fruit", "sport", "weather", "film"]
+    assert any("New classes: 'film'" in note for note in run.metrics["warnings"])
+    examples = pd.read_json(tmp_path / "examples.jsonl", lines=True).set_index("text")["label"]
+    assert (len(examples), examples[corrected]) == (23, "weather")
+
+
+def test_only_a_finished_run_can_be_updated_and_never_in_place(first, tmp_path):
+    with pytest.raises(JaxstError, match="holds no finished run"):
+        jaxst.train(update=tmp_path)
+    with pytest.raises(JaxstError, match="Give --out a new folder"):
+        jaxst.train(update=first, out=first)

@@ -1,0 +1,116 @@
+"""Runs that learn from untrusted labels."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import jaxst
+from jaxst import JaxstError, cli
+from tests import toy
+
+CLASSES = list(toy.TOPICS)
+
+
+def noisy(count, seed):
+    """Rows in which every fifth weak label is wrong, and every seventh is missing."""
+    rows = []
+    for row, (text, label) in enumerate(toy.rows(count, seed, topical=5)):
+        weak = CLASSES[CLASSES.index(label) - 1] if row % 5 == 0 else label.title() + "."
+        rows.append({"id": f"r{row}", "text": text, "llm": weak if row % 7 else None, "dead": None})
+    return pd.DataFrame(rows)
+
+
+POOL, TRUTH = noisy(300, 1), [label for _, label in toy.rows(300, 1)]
+
+
+@pytest.fixture(scope="module")
+def settings(task):
+    return {"model": task["config"]["model"], "log": {"progress": False}, "auto.drawn_rows": 90}
+
+
+@pytest.fixture(scope="module")
+def done(settings, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("weak")
+    POOL.to_csv(folder / "pool.csv", index=False)
+    trusted = noisy(12, 0).assign(label=[label for _, label in toy.rows(12, 0)])
+    rows = {
+        "unlabeled": folder / "pool.csv",
+        "labeled": trusted,
+        "test": toy.rows(90, 2, topical=5),
+    }
+    run = jaxst.train(
+        settings, **rows, weak_labels="llm,dead", out=folder / "run", auto={"pool_rows": 250}
+    )
+    return folder / "run", run
+
+
+def test_the_wrong_labels_are_listed_worst_first_with_their_ids(done):
+    wrong = pd.read_csv(done[0] / "wrong_labels.csv")
+    planted = {f"r{row}" for row in range(300) if row % 5 == 0 and row % 7}
+    assert len(planted & set(wrong["id"])) > 0.8 * max(len(planted), len(wrong))
+    assert wrong["weak_label_probability"].is_monotonic_increasing
+    assert np.mean(wrong["suggested_label"] == [TRUTH[row - 1] for row in wrong["row"]]) > 0.85
+
+
+def test_the_cleaned_copy_is_better_and_reads_back_as_labels(done):
+    cleaned = jaxst.data.tables.read(done[0] / "cleaned_labels.csv", labels="required")
+    assert cleaned.texts() == POOL["text"].tolist()
+    assert np.mean(np.array(cleaned.labels()) == TRUTH) > 0.92
+
+
+def test_the_report_judges_each_source_and_compares_with_trusting_them(done):
+    metrics = done[1].metrics
+    llm, dead = metrics["weak_labels"]["sources"]
+    assert llm["coverage"] == pytest.approx(6 / 7, abs=0.01)
+    assert llm["accuracy"] == pytest.approx(0.8, abs=0.06)
+    assert (llm["trusted_right"], llm["trusted_votes"]) == (8, 10)
+    assert all(
+        CLASSES.index(c["vote"]) == (CLASSES.index(c["class"]) - 1) % 3 for c in llm["confusions"]
+    )
+    assert dead["fault"] == "is blank"
+    assert any("'dead' is blank" in warning for warning in metrics["warnings"])
+    assert "weak labels as they are" in metrics["verdict"]["detail"]
+    assert metrics["test"]["accuracy"] >= metrics["start"]["accuracy"]
+    assert "Not used: it is blank" in (done[0] / "report.html").read_text()
+
+
+def test_the_command_needs_no_trusted_labels(done, settings, tmp_path):
+    flags = ["--weak-labels", "llm", "--effort", "quick", "--model", settings["model"]]
+    words = [
+        "train",
+        "--unlabeled",
+        str(done[0].parent / "pool.csv"),
+        *flags,
+        "--out",
+        str(tmp_path),
+    ]
+    assert cli.main(words) == cli.main(words) == 0
+    assert jaxst.load(tmp_path).evaluate(toy.rows(90, 2, topical=5))["accuracy"] > 0.9
+
+
+@pytest.mark.parametrize("in_columns", [True, False])
+def test_the_estimator_takes_weak_labels(settings, in_columns):
+    config = settings | {"effort": "quick"} | ({"weak_labels": "llm"} if in_columns else {})
+    estimator = jaxst.TextClassifier(classes=CLASSES, config=config)
+    X = POOL[["text", "llm"]] if in_columns else POOL["text"]
+    estimator.fit(X, **{} if in_columns else {"weak_labels": POOL["llm"]})
+    assert len(estimator.metrics_["weak_labels"]["sources"]) == 1
+    assert estimator.score(X, TRUTH) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"weak_labels": "lmm"}, "no column 'lmm' of weak labels. Did you mean 'llm'"),
+        ({"method": "nest"}, "no use for --weak-labels"),
+        ({"template": "sst2"}, "needs a linear head"),
+        ({"finetune.steps": 5}, "fits only the head"),
+        ({"weak_labels": "dead"}, "There are no classes"),
+        ({"classes": "fruit,sport,music"}, "'music' has no labeled rows"),
+    ],
+)
+def test_what_cannot_work_is_refused(settings, changes, message):
+    with pytest.raises(JaxstError, match=message):
+        jaxst.train(
+            settings, unlabeled=POOL, **{"weak_labels": "llm", "text_column": "text"} | changes
+        )
