@@ -7,12 +7,15 @@ The source folder holds train.jsonl, and test.jsonl or dev.jsonl, with `text` (o
 """
 
 import argparse
+import collections
+import hashlib
 import json
 from pathlib import Path
+from typing import Any
 
 from jaxst.experiments import draws
 
-Row = dict[str, str]
+Row = dict[str, Any]
 
 
 def read(file: Path) -> tuple[list[Row], list[str]]:
@@ -22,25 +25,54 @@ def read(file: Path) -> tuple[list[Row], list[str]]:
     return rows, list(map(draws.content, texts))
 
 
-def write_split(source: Path, out: Path, seed: int, per_class: int, pool: int, test: int) -> None:
-    """Draws the rows for `seed` from the files in `source`, and writes them to `out`."""
+def write_split(
+    source: Path,
+    out: Path,
+    seed: int,
+    per_class: int,
+    pool: int,
+    test: int,
+    labeled: int | None = None,
+    known: int | None = None,
+    none_examples: int = 0,
+) -> None:
+    """Draws the rows for `seed` from the files in `source`, and writes them to `out`.
+
+    `labeled` draws that many rows whatever their classes. With `known`, only that many classes keep
+    their names, and the others become "none".
+    """
     scored, held_out = read(
         next(f for f in (source / "test.jsonl", source / "dev.jsonl") if f.exists())
     )
     train, contents = read(source / "train.jsonl")
-    labels = [row["label"] for row in train]
-    draw = draws.draw_training(contents, labels, held_out, seed, per_class, pool)
-    files = {
-        "labeled": [train[number] for number in draw.labeled],
-        "pool_gold": [train[number] for number in draw.pool],
-        "test": [scored[number] for number in draws.draw_test(held_out, test)],
-    }
-    write_rows(out, files)
+    if known:
+        names = {row["label"] for row in train} - {"oos"}
+        kept = sorted(names, key=lambda name: hashlib.sha256(f"{seed}{name}".encode()).digest())[
+            :known
+        ]
+        for row in scored + train:
+            row["label"] = row["label"] if row["label"] in kept else "none"
+    room = collections.defaultdict(
+        lambda: labeled or per_class, {"none": none_examples} if known else {}
+    )
+    files: dict[str, list[Row]] = {"labeled": [], "pool_gold": []}
+    for number in draws.draw_training(
+        contents, [""] * len(train), held_out, seed, 0, len(train)
+    ).pool:
+        group = "" if labeled else train[number]["label"]
+        room[group] -= 1
+        files["labeled" if room[group] >= 0 else "pool_gold"].append(train[number])
+    tested = [without("weak", scored[number]) for number in draws.draw_test(held_out, test)]
+    write_rows(out, files | {"pool_gold": files["pool_gold"][:pool], "test": tested})
+
+
+def without(key: str, row: Row) -> Row:
+    return {name: value for name, value in row.items() if name != key}
 
 
 def write_rows(out: Path, files: dict[str, list[Row]]) -> None:
     """Writes NAME.jsonl for each entry, and unlabeled.jsonl, which is pool_gold without labels."""
-    unlabeled = [{k: row[k] for k in row if k != "label"} for row in files["pool_gold"]]
+    unlabeled = [without("label", row) for row in files["pool_gold"]]
     out.mkdir(parents=True, exist_ok=True)
     for name, rows in (files | {"unlabeled": unlabeled}).items():
         with (out / f"{name}.jsonl").open("w", encoding="utf-8") as file:
@@ -55,4 +87,7 @@ if __name__ == "__main__":
     parser.add_argument("--per-class", type=int, default=30)
     parser.add_argument("--pool", type=int, default=4000)
     parser.add_argument("--test", type=int, default=2000)
+    parser.add_argument("--labeled", type=int)
+    parser.add_argument("--known", type=int)
+    parser.add_argument("--none-examples", type=int, default=0)
     write_split(**vars(parser.parse_args()))
