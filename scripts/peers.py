@@ -3,7 +3,8 @@
     python scripts/peers.py setfit SPLIT --seed 0
     python scripts/peers.py scikit-learn SPLIT
 
-Both start from all-MiniLM-L6-v2, and `setfit-mpnet` from SetFit's own default. They need the `bench` extra.
+They start from all-MiniLM-L6-v2, but `setfit-mpnet` from SetFit's own default. They need the
+`bench` extra.
 """
 
 import argparse

@@ -33,6 +33,10 @@ def linear(is_pair=False, **wording):
     return SavedModel(classifier("sentence"), Spec(CLASSES, is_pair, Wording(64, **wording)), "")
 
 
+def deciding(**rule):
+    return linear()._replace(spec=Spec(CLASSES, False, Wording(64), **rule))
+
+
 def entailment(template, is_pair=False, true_class=None):
     descriptions = ("pets {0}", "rain")
     wording = Wording(64, template=template.completed(), descriptions=descriptions)
@@ -46,6 +50,9 @@ CASES = {
     "prefix without a space": lambda: linear(prefix="{q}x"),
     "pairs": lambda: linear(is_pair=True, prefix="query: "),
     "head-tail": lambda: linear(truncation="head-tail"),
+    "windows": lambda: linear(prefix="query: ", windows=3),
+    "none class": lambda: deciding(none_class=2),
+    "several labels": lambda: deciding(thresholds=(0.1, 0.5, 0.9)),
     "hypotheses": lambda: entailment(Template()),
     "one statement": lambda: entailment(Template(name="rte", form="supposition"), True, 1),
 }
@@ -72,7 +79,8 @@ def test_the_folder_gives_the_models_probabilities_and_labels(case, tmp_path):
     expected = ours.probabilities(texts)
     np.testing.assert_allclose(exported.predict_proba(texts, batch_rows=3), expected, atol=1e-6)
     threshold = np.nanmean(expected.max(axis=1)) if not notes else 0
-    assert exported.predict(texts, threshold) == ours.labels(expected, threshold)
+    for least in (0, threshold):
+        assert exported.predict(texts, least) == ours.labels(expected, least)
     takes_types = case in ("pairs", "hypotheses")
     names = [each.name for each in exported.session.get_inputs()]
     assert names == ["input_ids", "attention_mask", *["token_type_ids"] * takes_types]

@@ -63,6 +63,35 @@ def test_st_chooses_by_confidence(options, chosen):
     assert list(plan.chosen) == chosen
 
 
+@pytest.mark.parametrize("method", [Gnc, SelfTraining])
+def test_equal_shares_undo_a_teacher_that_favours_one_class(method):
+    logits = np.array([[0, 1], [0, 4], [0, 3], [0, 2]], np.float32)
+    measures, task = GUESSES | {"label": np.ones(4, int), "logits": logits}, Task(2, 0, 4)
+    for equal_shares, labels in ((False, [1, 1, 1, 1]), (True, [0, 1, 1, 0])):
+        chosen = method(equal_shares=equal_shares)
+        _, plan = chosen.plan(chosen.init(task, {}, KEY), task, 1, measures, KEY)
+        assert list(plan.labels) == labels
+
+
+def test_neighbours_expose_a_wrong_label_that_the_model_has_fitted():
+    labels, task = np.array([0, 0, 0, 1, 1, 1, 1, 1]), Task(2, 0, 8)
+    measures = {
+        "label": labels,
+        "confidence": np.ones(8),
+        "loss": np.full(8, 0.05, np.float32),
+        "logits": 8 * np.eye(2, dtype=np.float32)[labels],
+        "embeddings": np.float32([0, 1, 2, 3, 10, 11, 12, 13])[:, None],
+    }
+
+    def second_weights(method):
+        state, _ = method.plan(method.init(task, {}, KEY), task, 1, measures, KEY)
+        return np.asarray(method.plan(state, task, 2, measures, KEY)[1].weights)
+
+    assert np.ptp(second_weights(Gnc(robust_cost="gm"))) == 0
+    weights = second_weights(Gnc(robust_cost="gm", neighbors=3))
+    assert weights[3] < 0.5 < 0.9 < np.delete(weights, 3).min()
+
+
 def test_a_threshold_that_no_row_reaches_is_explained():
     with pytest.raises(JaxstError, match=r"most confident has 0\.990"):
         SelfTraining(threshold=0.999).plan((), Task(2, 0, 4), 1, GUESSES, KEY)
