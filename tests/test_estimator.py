@@ -78,14 +78,14 @@ def runs(monkeypatch):
     def train(config, **arguments):
         calls.append(arguments)
         classes = list(arguments["classes"])
-        by_word = {text.split()[-1]: classes.index(label) for text, label in arguments["labeled"]}
+        rows = arguments["labeled"]
+        by_word = {row["text"].split()[-1]: classes.index(row["label"]) for row in rows}
 
         def predict_proba(texts):
             return np.eye(len(classes))[[by_word.get(text.split()[-1], 0) for text in texts]]
 
-        return types.SimpleNamespace(
-            model=types.SimpleNamespace(predict_proba=predict_proba), metrics={}
-        )
+        model = types.SimpleNamespace(predict_proba=predict_proba, multi_label=False)
+        return types.SimpleNamespace(model=model, metrics={})
 
     monkeypatch.setattr(estimator, "train", train)
     return calls
@@ -134,7 +134,7 @@ def test_a_second_text_column_is_joined_or_warned_of(runs):
     with pytest.warns(UserWarning, match=r"not used: 'title'.*data\.text_column"):
         TextClassifier().fit(frame, y)
     fitted = TextClassifier(config={"data.text_column": ["text", "title"]}).fit(frame, [3, 7] * 12)
-    assert runs[-1]["labeled"][0] == ("so good Hello", "3")
+    assert runs[-1]["labeled"][0] == {"text": "so good Hello", "label": "3"}
     assert fitted.predict(frame[:1]).tolist() == [7]
 
 

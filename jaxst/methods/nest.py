@@ -100,7 +100,7 @@ class Nest(Method):
         labeled, drawn = batches["labeled"], batches["drawn"]
         on_labeled, on_drawn = model.together(labeled, drawn, key=key)
         known = labeled.mean(cross_entropy(on_labeled.logits, labeled.labels))
-        if state.teacher is None:
+        if not self.soft:
             losses = cross_entropy(on_drawn.logits, drawn.labels)
             passed = jnp.exp(-losses) > self.gamma
         else:

@@ -58,9 +58,9 @@ def test_a_finished_run_refuses_only_what_the_user_changed(task, finished, chang
 
 def test_a_run_keeps_its_default_model(task, checkpoint, tmp_path, monkeypatch):
     asked = {"method": "supervised", "finetune": {"steps": 0}, "labeled": task["rows"]["labeled"]}
-    monkeypatch.setattr(heads, "default_model", lambda *_: checkpoint("sentence"))
+    monkeypatch.setattr(heads, "SENTENCE_MODEL", checkpoint("sentence"))
     first = jaxst.train(**asked, out=tmp_path).metrics
-    monkeypatch.setattr(heads, "default_model", lambda *_: checkpoint("bert"))
+    monkeypatch.setattr(heads, "SENTENCE_MODEL", checkpoint("bert"))
     assert jaxst.train(**asked, out=tmp_path).metrics == first
 
 

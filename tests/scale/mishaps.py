@@ -30,7 +30,7 @@ def main(config, folder, host, port):
 
     def on_second_host(owner, name, change):
         original = getattr(owner, name)
-        changed = lambda *args: change(original(*args))  # noqa: E731
+        changed = lambda *args, **named: change(original(*args, **named))  # noqa: E731
         return mock.patch.object(owner, name, changed if host else original)
 
     def signalled(result):
