@@ -5,7 +5,7 @@ import time
 import jax
 import jax.numpy as jnp
 
-from jaxst.methods import Auto
+from jaxst.methods.auto.method import MOST_EPOCHS, Auto
 from jaxst.runs.setup import Setup
 
 # A transformer reaches about this share of the speed of one large matrix product.
@@ -30,7 +30,8 @@ def expected_seconds(setup: Setup, method: Auto, flops_per_second: float) -> flo
     if job.teacher and job.teacher.judge:
         judged = tokens["unlabeled"] * min(job.classes, job.teacher.config.shortlist)
         passes += min(job.teacher.config.tokens, judged)
-    trained_rows = method.rounds * method.texts_per_round(job.task)
+    steps = method.rounds * min(method.drawn_rows, MOST_EPOCHS * job.task.pool) / method.batch_size
+    trained_rows = steps * sum(method.batch_sizes(job.task).values())
     if job.labeled:
         trained_rows += job.fold_count * (job.finetune.steps or 0) * job.finetune.batch_size
     trained_share = 1 - (job.optimizer.freeze_layers or 0) / architecture.num_layers

@@ -9,8 +9,12 @@ from typing import Any
 
 from jaxst.config import DataConfig
 from jaxst.data import paraphrases, tables
+from jaxst.data.messages import Places
 from jaxst.data.tables import Rows
 from jaxst.errors import JaxstError, suggest
+
+# When so few rows have several labels, they may be slips in a single-label file.
+_STRAY_SHARE = 0.1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,7 +75,14 @@ def read_inputs(
     def in_label_space(rows: Rows) -> Rows:
         """The first labeled rows decide whether the task is multi-label."""
         nonlocal multi_label
-        multi_label = multi_label or (known is None and rows.is_multi_label)
+        if not multi_label and known is None and rows.is_multi_label:
+            multi_label = True
+            several = Places.of("row", rows.numbers[rows.labels_per_row() > 1])
+            if several.count <= _STRAY_SHARE * len(rows.labeled()):
+                notes.append(
+                    f"{rows.name}: the task is multi-label only because of {several}. "
+                    "If every text has one class, keep one label there."
+                )
         rows = rows if multi_label else rows.with_one_label()
         notes.extend(f"{rows.name}: {note}" for note in rows.notes)
         return dataclasses.replace(rows, notes=())

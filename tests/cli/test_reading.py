@@ -6,6 +6,8 @@ import pytest
 
 import jaxst
 from jaxst import cli
+from jaxst.config import DataConfig
+from jaxst.runs.inputs import read_inputs
 from tests import toy
 
 
@@ -33,8 +35,16 @@ def test_label_options_are_arguments_of_train(task, finished):
     marked = [*rows["labeled"], *((text, "-") for text in rows["unlabeled"])]
     run = jaxst.train(task["config"], labeled=marked, test=rows["test"], no_label="-")
     assert run.metrics["test"] == finished[1].metrics["test"]
-    with pytest.raises(jaxst.JaxstError, match=r"row 1: .*several labels"):
+    with pytest.raises(jaxst.JaxstError, match="nest takes one label for each text"):
         jaxst.train(task["config"], labeled=[("a text", "a|b"), *marked], label_separator="|")
+
+
+@pytest.mark.parametrize(("several", "is_noted"), [(1, True), (5, False)])
+def test_a_stray_row_that_makes_the_task_multi_label_is_named(several, is_noted):
+    labeled = [(f"text {i}", ["a", "b"] if i < several else ["a"]) for i in range(20)]
+    inputs = read_inputs(None, labeled, None, DataConfig())
+    assert inputs.multi_label
+    assert any("only because of row 1." in note for note in inputs.notes) == is_noted
 
 
 def test_predict_says_how_many_rows_it_truncates(capsys, finished, tmp_path):

@@ -32,7 +32,7 @@ from jaxst.training.step import Metrics, Step
 
 _FOLD_TOKENS, _FOLD_TOKENS_PER_CLASS = 50_000, 600
 _LABELED_SHARE = 0.3
-_MOST_EPOCHS = 3
+MOST_EPOCHS = 3
 _DOUBTFUL_GAP = 0.3
 
 
@@ -90,11 +90,6 @@ class Auto(Method):
         labeled = {"labeled": self.labeled_batch_size} if task.labeled else {}
         return {"drawn": self.batch_size, **labeled}
 
-    def texts_per_round(self, task: Task) -> int:
-        """About how many texts a round trains on, labeled ones and repetitions included."""
-        drawn = min(self.drawn_rows, _MOST_EPOCHS * task.pool)
-        return drawn * sum(self.batch_sizes(task).values()) // self.batch_size
-
     def init(self, task: Task, params: Params, key: jax.Array) -> AutoState:
         return AutoState.blank(task, params)
 
@@ -148,7 +143,7 @@ class Auto(Method):
             stats["agreement"] = state.agreement
         elif task.prior:
             stats["prior_gap"] = guard.drift(predicted / task.pool, state.prior)
-        epochs = min(self.drawn_rows // count, _MOST_EPOCHS)
+        epochs = min(self.drawn_rows // count, MOST_EPOCHS)
         labels = np.asarray(state.pool.logits).argmax(axis=1)
         labels[rows] = state.targets[rows].argmax(axis=1)
         weights = self._weights(scores, chosen)
