@@ -10,8 +10,11 @@ data:
 optimizer:
   learning_rate: 1e-5
   schedule: constant
-gnc:
-  c_bar: 0.01
-  alpha: 2
+gnc:  # Without this block, the method is the paper's Algorithm 1.
+  equal_shares: true  # The teacher calls too many texts positive.
+  neighbors: 10  # The student soon fits every label, so its own losses say nothing.
+  robust_cost: gm
+  c_bar: 0.5
 st:
+  equal_shares: true
   epochs: 6

@@ -55,8 +55,8 @@ class Classifier:
         Returns:
           For each text a dict. `label` is `predict`'s answer, and `confidence` its probability.
           `reason` is "blank" or "unsure" if the label is None, "no_class" if the text is of none of
-          the classes, and else None. `unfamiliarity` runs from 0 for a typical text of some class
-          to 1 for a text unlike any, and is None if the model has nothing to compare with.
+          the classes, and else None. `unfamiliarity` is about 0.5 for a typical text of some class
+          and 1 for a text unlike any. It is None if the model has nothing to compare with.
         """
         check_min_confidence(min_confidence)
         model = self._predictor

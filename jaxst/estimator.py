@@ -99,7 +99,10 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         )
         self._options, self._weak_columns = settings.data, settings.weak_labels
         self.model_, self.metrics_ = run.model, run.metrics
-        self.classes_ = classes if len(classes) else np.array(run.model.classes)
+        if not len(classes):  # The classes are the votes, and keep their type.
+            votes = {_key(vote): vote for record in records for vote in record.get(_WEAK, ())}
+            classes = np.array([votes.get(_key(name), name) for name in run.model.classes])
+        self.classes_ = classes
         return self
 
     def _one_label_each(
@@ -202,12 +205,22 @@ def _records(X: Any, settings: configs.Config, weak_labels: Any) -> list[dict[st
         )
     columns |= {f"{_WEAK} {name}": rows.extra(name) for name in settings.weak_labels}
     if weak_labels is not None:
-        columns[_WEAK] = np.asarray(weak_labels, object).tolist()
+        columns[_WEAK] = _weak_cells(weak_labels, settings)
         if len(columns[_WEAK]) != len(rows):
             raise JaxstError(
                 f"X has {len(rows)} rows and weak_labels has {len(columns[_WEAK])}. Give one a row."
             )
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _weak_cells(weak_labels: Any, settings: configs.Config) -> list[list[Any]]:
+    """Each row's votes. As in `y`, -1 abstains unless it is listed as a class."""
+    cells = []
+    for cell in np.asarray(weak_labels, object).tolist():
+        votes = list(cell) if isinstance(cell, list | tuple | np.ndarray) else [cell]
+        marks = _are_labeled(votes, settings.classes or (), settings.data)
+        cells.append([vote if mark else None for vote, mark in zip(votes, marks, strict=True)])
+    return cells
 
 
 def _read(X: Any, options: tables.ReadOptions, extra: Sequence[str] = ()) -> tables.Rows:

@@ -22,11 +22,15 @@ Cell = list[str | None] | None
 
 
 class Votes(NamedTuple):
-    """The weak labels of the `labeled` rows and of the `pool`, each [rows, sources, classes]."""
+    """The weak labels of the `labeled` rows and of the `pool`, each [rows, sources, classes].
+
+    `same_text` [pool] is the labeled row that has a pool row's text, or -1.
+    """
 
     sources: list[str]
     labeled: np.ndarray
     pool: np.ndarray
+    same_text: np.ndarray
     notes: list[str]
 
 
@@ -50,7 +54,9 @@ def count_votes(
         parts.append(counts)
         notes += [_unmatched_note(column, unmatched)] if unmatched else []
     votes = np.concatenate(parts, axis=1)
-    return Votes(names, votes[:known], votes[known:], notes)
+    places = {text: row for row, text in enumerate(labeled.each_text() if labeled else ())}
+    same_text = np.array([places.get(text, -1) for text in pool.each_text()])
+    return Votes(names, votes[:known], votes[known:], same_text, notes)
 
 
 def voted_classes(pool: Rows, columns: Sequence[str]) -> set[str]:

@@ -127,6 +127,8 @@ def evaluate(
     # The folds describe only the warm start, unless the method made held-out predictions too.
     comparable = held_out if findings.held_out is not None or not self_trained else None
     scored = on_test or comparable
+    if findings.votes and not findings.votes.is_used.any() and not on_test:
+        baseline = "labels only"  # The method set the votes aside, also for the held-out rows.
     verdict = judge(scored, baseline, self_trained, findings.stopped)
     if outcome.rounds[1:] and all(summary.get("passed") == 0 for summary in outcome.rounds[1:]):
         verdict = NO_PSEUDO_LABELS

@@ -37,12 +37,14 @@ class WeakLabelAudit(NamedTuple):
     Attributes:
       voted: [pool], the commonest vote of the sources that were used, or -1.
       beliefs, posteriors: as in `VoteFindings`, for the whole pool.
-      wrong: the rows whose commonest vote is not their likeliest class, worst first.
+      is_trusted: [pool], a mask of the rows whose text has a trusted label.
+      wrong: the other rows whose commonest vote is not their likeliest class, worst first.
     """
 
     voted: np.ndarray
     beliefs: np.ndarray
     posteriors: np.ndarray
+    is_trusted: np.ndarray
     wrong: np.ndarray
     sources: list[SourceQuality]
 
@@ -68,15 +70,17 @@ def audit_weak_labels(
     memberships = np.eye(beliefs.shape[1], dtype=np.float32)[beliefs.argmax(axis=1)]
     posteriors = sources.posterior(beliefs, used, sources.vote_rates(used, memberships))
     posteriors[rows] = found.posteriors[judged]
+    is_trusted = votes.same_text >= 0
+    posteriors[is_trusted] = np.eye(beliefs.shape[1])[trusted[votes.same_text[is_trusted]]]
 
     voted = sources.majority(used)
-    wrong = np.flatnonzero((voted >= 0) & (voted != posteriors.argmax(axis=1)))
+    wrong = np.flatnonzero((voted >= 0) & (voted != posteriors.argmax(axis=1)) & ~is_trusted)
     wrong = wrong[np.argsort(posteriors[wrong, voted[wrong]], kind="stable")]
     qualities = [
         _quality(name, votes.pool[:, s], votes.labeled[:, s], trusted, posteriors, found.is_used[s])
         for s, name in enumerate(votes.sources)
     ]
-    return WeakLabelAudit(voted, beliefs, posteriors, wrong, qualities)
+    return WeakLabelAudit(voted, beliefs, posteriors, is_trusted, wrong, qualities)
 
 
 def _quality(

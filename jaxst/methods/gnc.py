@@ -109,4 +109,4 @@ def _neighbor_losses(state: GncState, measures: Measures) -> np.ndarray:
     neighbors, labels = to_host((state.neighbors, state.labels))
     support = softmax(measures["logits"], axis=1)[neighbors, labels[:, None]]
     # Half a neighbour's vote bounds the loss of a row that no neighbour supports.
-    return -np.log((support.sum(axis=1) + 0.5) / (neighbors.shape[1] + 0.5))
+    return -np.log((support.sum(axis=1) + 0.5) / (support.shape[1] + 0.5))

@@ -114,12 +114,13 @@ def label_next_table(
         rows = zip(text_parts(labeled), given_labels(labeled), marks, labeled.ids(), strict=True)
         for (text, *pair), label, is_picked, own_id in rows:
             yield [text, *gap, *pair, label, label if is_picked else None, own_id, None]
-    # A class without a labeled row would be missing from the next run.
+    # A class without a labeled row would be missing from the next run. Its description is no
+    # sample of the pool, so it has a guess, which keeps it out of that run's estimates.
     known = label_keys([] if labeled is None else list(labeled.label_counts()))
     is_none = space.is_none(np.eye(len(described), dtype=bool))
     for name, description, skipped in zip(described, describe(described), is_none, strict=True):
         if label_key(name) not in known and not asked.is_pair and not skipped:
-            yield [description, *gap, name, None, None, None]
+            yield [description, *gap, name, name, None, None]
 
 
 def given_labels(rows: Rows) -> Sequence[Answer]:

@@ -41,6 +41,7 @@ def cleaned_table(audit: WeakLabelAudit, pool: Rows, classes: Sequence[str]) -> 
     for row, (number, name, parts) in enumerate(described):
         voted, found = audit.voted[row], audit.posteriors[row]
         origin = "model" if voted < 0 else "kept" if voted == found.argmax() else "corrected"
+        origin = "trusted" if audit.is_trusted[row] else origin
         yield [
             *(number, name, *parts, classes[found.argmax()], rounded(found.max()), origin),
             *(

@@ -16,7 +16,7 @@ from jaxst.data.templates import Text, describe
 from jaxst.data.tokenizing import Corpus, tokenize, tokenize_each
 from jaxst.engine.job import Job, derive_key
 from jaxst.errors import JaxstError
-from jaxst.methods.auto import held_out
+from jaxst.methods.auto import guard, held_out, open_set
 from jaxst.methods.protocols import Augmenter, Reviewer, implements
 from jaxst.models import Pretrained, load_pretrained
 from jaxst.runs import heads, stored_embeddings
@@ -140,17 +140,13 @@ def setup_notes(task: CheckedTask, setup: Setup) -> list[str]:
         for role, corpus in setup.corpora.items()
         if corpus.truncated
     ]
-    if (
-        setup.spec.none_class is not None
-        and not task.votes
-        and setup.job.task.labeled < held_out.FEWEST_ROWS
-    ):
-        notes.append(
-            f"With under {held_out.FEWEST_ROWS} labeled rows, the share of "
-            f"{setup.config.none_class!r} cannot be estimated. Label more rows."
-        )
-    notes += _unknown_token_notes(setup)
     job = setup.job
+    notes += _none_class_notes(setup) + _unknown_token_notes(setup)
+    if setup.continues and job.labeled and job.task.probe_c:
+        notes.append(
+            "The model comes from an earlier run. If that run trained on these labels, the "
+            "held-out accuracy and the calibration are too optimistic. Check them with --test."
+        )
     if job.labeled and job.fold_count == 1 < task.needs.defaults.folds and not job.task.probe_c:
         notes.append(
             "No labeled rows are held out, so nothing is calibrated or checked against them. "
@@ -162,6 +158,22 @@ def setup_notes(task: CheckedTask, setup: Setup) -> list[str]:
             "unlabeled rows."
         )
     return notes
+
+
+def _none_class_notes(setup: Setup) -> list[str]:
+    job = setup.job
+    if job.none_class is None or job.task.sources or not job.labeled or job.labeled.labels is None:
+        return []
+    labels = job.labeled.labels
+    is_picked = np.zeros(len(labels), bool) if job.picked is None else job.picked
+    references = open_set.reference_rows(labels, is_picked) & (labels != job.none_class)
+    if references.sum() >= held_out.FEWEST_ROWS and job.task.pool >= guard.FEWEST_ROWS:
+        return []
+    return [
+        f"The share of {setup.config.none_class!r} cannot be estimated. That needs "
+        f"{guard.FEWEST_ROWS} unlabeled rows, and {held_out.FEWEST_ROWS} labeled rows that are not "
+        "from label_next.csv and not the only one of their class. Label more rows."
+    ]
 
 
 def _unknown_token_notes(setup: Setup) -> list[str]:

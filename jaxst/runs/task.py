@@ -88,6 +88,7 @@ def check_task(config: Config, method: Method, inputs: Inputs) -> CheckedTask:
     if config.weak_labels and inputs.pool:
         votes = count_votes(inputs.labeled, inputs.pool, config.weak_labels, names)
         notes += votes.notes
+        _check_none_has_rows(config.none_class, names, votes, labels.get("labeled"))
     model, has_teacher = (
         config.model or default_model(config, needs, inputs),
         _has_teacher(config, needs, inputs),
@@ -178,6 +179,17 @@ def _check_special_labels(config: Config, needs: Needs, inputs: Inputs) -> None:
         raise JaxstError(
             "--none-class needs labeled rows, which show how near a text of a known class lies. "
             "Give at least two of each class with --labeled."
+        )
+
+
+def _check_none_has_rows(
+    name: str | None, classes: list[str], votes: Votes, trusted: np.ndarray | None
+) -> None:
+    none = find_class(name, classes)
+    if none is not None and not votes.pool[..., none].any() and not np.any(trusted == none):
+        raise JaxstError(
+            f"With --weak-labels, the class {name!r} is learnt from its labels, and no row has "
+            "one. Remove --none-class, or let the sources give that answer."
         )
 
 

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ from jaxst.data.messages import counted, listed
 from jaxst.data.tables import GUESS_COLUMN, ReadOptions, Roles, Rows
 from jaxst.data.templates import Text
 from jaxst.errors import JaxstError
-from jaxst.runs.examples import read_examples
+from jaxst.runs.examples import Labeled, read_examples
 from jaxst.runs.folder import RunFolder
 from jaxst.runs.settings import Flat, as_layer
 
@@ -30,6 +30,7 @@ class Earlier(NamedTuple):
     Attributes:
       settings: what the user gave it, its model and its files, as defaults for the new run.
       classes: {name: description}.
+      has_pool_file: whether its pool had a file of its own.
     """
 
     folder: RunFolder
@@ -37,6 +38,7 @@ class Earlier(NamedTuple):
     classes: dict[str, str | None]
     metrics: dict[str, Any]
     test_digest: str | None
+    has_pool_file: bool
 
     @classmethod
     def read(cls, path: str) -> "Earlier":
@@ -59,7 +61,19 @@ class Earlier(NamedTuple):
             "embeddings_from": path,
             "multi_label": config.get("multi_label", False),
         }
-        return cls(folder, as_layer(settings), config["classes"], metrics, record.data.get("test"))
+        found = config["classes"], metrics, record.data.get("test"), bool(config["unlabeled"])
+        return cls(folder, as_layer(settings), *found)
+
+    def check_inherited_pool(self, pool: Rows | None, most: int | None) -> None:
+        """The labeled file stands in for the pool only if its blank rows were the earlier pool."""
+        rows = self.metrics["rows"]
+        expected = rows.get("labeled", 0) + rows.get("unlabeled", 0)
+        is_short = len(pool or ()) < min(expected, most or expected)
+        if not self.has_pool_file and rows.get("unlabeled") and is_short:
+            raise JaxstError(
+                f"{self.folder.name} does not name a file that holds its pool. Pass the unlabeled "
+                "rows again."
+            )
 
     def beneath(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """The new run's settings. A revision belongs to its model, so a new model drops it."""
@@ -70,7 +84,7 @@ class Earlier(NamedTuple):
     def labeled_rows(self, options: ReadOptions, new: Rows | None, notes: list[str]) -> Rows:
         """The earlier labels, and those of `new` or else of the run's own `label_next.csv`."""
         new = (self._label_next(options) if new is None else new).without_blanks().labeled()
-        texts, before = set(new.texts()), read_examples(self.folder.path)
+        texts, before = set(new.texts()), self._examples(options)
         added = len(texts - {text for text, _ in before})
         kept = [_record(text, label) for text, label in before if text not in texts]
         notes.append(f"This run has {counted(added, 'more labeled row')} than {self.folder.name}.")
@@ -125,11 +139,25 @@ class Earlier(NamedTuple):
             found |= {"changed": float(np.mean(changed))} if changed else {}
         return found
 
+    def _examples(self, options: ReadOptions) -> Sequence[Labeled]:
+        """The run's labeled rows. The first release kept them only in `label_next.csv`."""
+        if (found := read_examples(self.folder.path)) or not self.metrics["rows"].get("labeled"):
+            return found
+        if not (self.folder.path / LABEL_NEXT).exists():
+            raise JaxstError(
+                f"{self.folder.name} did not keep its labels. Leave out --update, and give all of "
+                "them with --labeled."
+            )
+        rows = self._label_next(options).without_blanks().labeled()
+        pairs = zip(rows.each_text(), rows.label_lists(), strict=True)
+        return [(text, labels or []) for text, labels in pairs]
+
     def _label_next(self, options: ReadOptions, *extra: str) -> Rows:
-        """Only the names of the columns carry over, since jaxst wrote this file in its own way."""
+        """jaxst wrote this file in its own way, but the user types its labels as in their own."""
+        typed = ReadOptions(label_separator=options.label_separator, no_label=options.no_label)
         named = Roles(options.text_column, options.pair_column, options.label_column)
         with self._local(LABEL_NEXT) as file:
-            rows = tables.read(file, trained=named, lists=True, extra=extra, ids=True)
+            rows = tables.read(file, typed, trained=named, lists=True, extra=extra, ids=True)
         return dataclasses.replace(rows, name=f"{self.folder.name}/{LABEL_NEXT}")
 
     @contextlib.contextmanager

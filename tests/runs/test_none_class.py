@@ -85,3 +85,14 @@ def test_the_estimator_has_the_none_class_in_its_place(settings):
 def test_what_cannot_work_is_refused(settings, changes, message):
     with pytest.raises(JaxstError, match=message):
         train(settings, **{"none_class": "other"} | changes)
+
+
+def test_one_label_a_class_is_said_to_be_too_few(settings):
+    labeled = [(text, f"c{row}") for row, (text, _) in enumerate(LABELED[:14])]
+    run = train(settings, labeled=labeled, none_class="other", effort="quick")
+    assert any("'other' cannot be estimated" in note for note in run.metrics["warnings"])
+
+
+def test_an_earlier_runs_encoder_gets_a_warning(settings, finished):
+    run = train(settings, model=finished[0] / "model", none_class="other", effort="quick")
+    assert any("comes from an earlier run" in note for note in run.metrics["warnings"])

@@ -76,3 +76,48 @@ def test_only_a_finished_run_can_be_updated_and_never_in_place(first, tmp_path):
         jaxst.train(update=tmp_path)
     with pytest.raises(JaxstError, match="Give --out a new folder"):
         jaxst.train(update=first, out=first)
+
+
+def test_descriptions_are_no_held_out_rows_for_a_run_that_began_without_labels(task, tmp_path):
+    pool = toy.write_csv(tmp_path / "pool.csv", [[text] for text in TRUTH], ["text"])
+    settings = {"effort": "quick", "teacher.model": None, "model": task["config"]["model"]}
+    jaxst.train(settings, unlabeled=pool, classes=list(toy.TOPICS), out=tmp_path / "0")
+    fill_in(tmp_path / "0")
+    run = jaxst.train(update=tmp_path / "0", out=tmp_path / "1")
+    assert pd.read_csv(tmp_path / "1/label_next.csv")["model_guess"].notna().all()
+    assert not run.metrics["findings"]["calibrated"]
+    assert not any("estimated" in line and "right on" in line for line in run.metrics["summary"])
+
+
+def test_a_run_that_kept_its_labels_only_in_label_next_loses_none(first, tmp_path):
+    earlier = shutil.copytree(first, tmp_path / "0")
+    (earlier / "examples.jsonl").unlink()
+    assert jaxst.train(update=earlier, labeled=toy.rows(6, 7)).metrics["rows"]["labeled"] == 27
+    (earlier / "label_next.csv").unlink()
+    with pytest.raises(JaxstError, match="did not keep its labels"):
+        jaxst.train(update=earlier, labeled=toy.rows(6, 7))
+
+
+def test_the_labeled_file_is_the_pool_only_if_it_was_before(task, task_files, tmp_path):
+    settings = {"effort": "quick", "model": task["config"]["model"]}
+    jaxst.train(settings, labeled=task_files["labeled"], unlabeled=list(TRUTH), out=tmp_path / "0")
+    with pytest.raises(JaxstError, match="Pass the unlabeled rows again"):
+        jaxst.train(update=tmp_path / "0")
+    both = toy.write_csv(tmp_path / "a.csv", [*toy.rows(21, 0), *((text, "") for text in TRUTH)])
+    jaxst.train(settings, labeled=both, out=tmp_path / "1")
+    assert jaxst.train(update=tmp_path / "1").metrics["rows"]["unlabeled"] == 21 + len(TRUTH)
+
+
+def test_label_next_is_filled_in_with_the_runs_own_separator_and_marker(task, task_files, tmp_path):
+    rows = [(text, ";".join(labels)) for text, labels in toy.tagged(60, 0) if labels]
+    files = {
+        "labeled": toy.write_csv(tmp_path / "a.csv", rows),
+        "unlabeled": task_files["unlabeled"],
+    }
+    settings = {"effort": "quick", "model": task["config"]["model"]}
+    jaxst.train(settings, **files, label_separator=";", no_label="?", out=tmp_path / "0")
+    asked = pd.read_csv(tmp_path / "0/label_next.csv", dtype=str)
+    asked.loc[:1, "label"] = ["fruit;sport", "?"]
+    asked.to_csv(tmp_path / "0/label_next.csv", index=False)
+    run = jaxst.train(update=tmp_path / "0")
+    assert (run.model.classes, run.metrics["rows"]["labeled"]) == (list(toy.TOPICS), len(rows) + 1)

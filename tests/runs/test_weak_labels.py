@@ -98,10 +98,39 @@ def test_the_estimator_takes_weak_labels(settings, in_columns):
     assert estimator.score(X, TRUTH) > 0.9
 
 
+def test_minus_one_abstains_in_the_estimator_and_votes_keep_their_type(settings):
+    votes = [CLASSES.index(label) if row % 3 or row % 2 else -1 for row, label in enumerate(TRUTH)]
+    estimator = jaxst.TextClassifier(config=settings | {"effort": "quick"})
+    assert estimator.fit(POOL["text"], weak_labels=votes).classes_.tolist() == [0, 1, 2]
+
+
+def test_a_trusted_label_settles_its_pool_row(settings, tmp_path):
+    trusted = [(POOL["text"][row], TRUTH[row]) for row in range(5, 100, 5)]
+    trusted[0] = trusted[0][0], "fruit"  # The text says otherwise.
+    rows = {"unlabeled": POOL, "labeled": trusted, "weak_labels": "llm"}
+    jaxst.train(settings, **rows, effort="quick", out=tmp_path)
+    cleaned = pd.read_csv(tmp_path / "cleaned_labels.csv").query("origin == 'trusted'")
+    assert list(zip(cleaned["text"], cleaned["label"], strict=True)) == trusted
+    assert set(cleaned["id"]).isdisjoint(pd.read_csv(tmp_path / "wrong_labels.csv")["id"])
+
+
+def test_the_votes_on_every_copy_of_a_text_count(settings):
+    pool = pd.concat([POOL.assign(llm=None), POOL], ignore_index=True)[["text", "llm"]]
+    run = jaxst.train(settings, unlabeled=pool, weak_labels="llm", effort="quick")
+    assert run.model.evaluate(toy.rows(90, 2, topical=5))["accuracy"] > 0.9
+
+
+def test_without_a_usable_source_the_held_out_baseline_is_the_labels(settings):
+    rows = {"unlabeled": POOL[["text"]].assign(llm="fruit"), "labeled": toy.rows(21, 0)}
+    run = jaxst.train(settings, **rows, weak_labels="llm", effort="quick")
+    assert "labels only" in run.metrics["verdict"]["detail"]
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
         ({"weak_labels": "lmm"}, "no column 'lmm' of weak labels. Did you mean 'llm'"),
+        ({"none_class": "other"}, "'other' is learnt from its labels, and no row has one"),
         ({"method": "nest"}, "no use for --weak-labels"),
         ({"template": "sst2"}, "needs a linear head"),
         ({"finetune.steps": 5}, "fits only the head"),

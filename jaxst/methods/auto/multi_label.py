@@ -9,7 +9,7 @@ from jaxst import kernels
 from jaxst.common.paired import row_f1
 from jaxst.methods.auto import guard
 from jaxst.methods.auto.guard import Alarm
-from jaxst.methods.auto.reviewing import distinct_pool_rows
+from jaxst.methods.auto.reviewing import first_pool_copies
 from jaxst.methods.auto.space import TINY, word_features
 from jaxst.methods.auto.state import AutoState
 from jaxst.methods.auto.view import View
@@ -30,7 +30,7 @@ def review(
     auto: "Auto", state: AutoState, task: Task, round: int, evidence: Evidence, params: Params
 ) -> tuple[AutoState, Params]:
     """Labels the pool or averages the student's predictions in, and then fits the head to that."""
-    rows = distinct_pool_rows(task, evidence) if round == 1 else state.in_use
+    rows = np.unique(first_pool_copies(task, evidence)) if round == 1 else state.in_use
     view = View.of(evidence, rows)
     if round == 1:
         state = state._replace(kept=params, pool=Outputs(**evidence.measures))

@@ -64,10 +64,15 @@ def label_known(
     return Labeling(targets, prior, both, found.start_accuracy, accuracy, is_far)
 
 
+def reference_rows(labels: np.ndarray, is_picked: np.ndarray) -> np.ndarray:
+    """Masks the labeled rows that show how close a usual row of a known class is."""
+    return (np.bincount(labels)[labels] > 1) & ~is_picked
+
+
 def _far_rows(view: View, k: int, errors: float) -> np.ndarray:
     """A mask of the labeled rows and the pool rows that are too far from every class."""
     labels, labeled = view.labels, view.labeled
-    is_reference = (np.bincount(labels)[labels] > 1) & ~view.is_picked
+    is_reference = reference_rows(labels, view.is_picked)
     pool = len(view.embeddings) - labeled
     if is_reference.sum() < held_out.FEWEST_ROWS or pool < FEWEST_ROWS:
         return np.zeros(len(view.embeddings), bool)

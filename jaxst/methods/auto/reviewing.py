@@ -6,11 +6,11 @@ import numpy as np
 from scipy.special import softmax
 
 from jaxst import kernels
-from jaxst.methods.auto import guard, heads, held_out, labeling, open_set, weak_labels
+from jaxst.methods.auto import guard, heads, held_out, labeling, open_set, sources, weak_labels
 from jaxst.methods.auto.guard import Alarm
 from jaxst.methods.auto.refinement import Rules, refine
 from jaxst.methods.auto.scaling import normalised, scale_for
-from jaxst.methods.auto.space import TINY, distinct_rows
+from jaxst.methods.auto.space import TINY, first_copies
 from jaxst.methods.auto.state import AutoState
 from jaxst.methods.auto.view import View
 from jaxst.methods.auto.weak_labels import Weighting
@@ -34,7 +34,11 @@ class Review(NamedTuple):
 
 def first_review(auto: "Auto", state: AutoState, task: Task, evidence: Evidence) -> Review:
     """Labels the pool under the warm start. Only now can labeled rows be held out."""
-    rows = distinct_pool_rows(task, evidence)
+    first = first_pool_copies(task, evidence)
+    if evidence.votes is not None:
+        copies = np.concatenate([np.arange(task.labeled), task.labeled + first])
+        evidence = evidence._replace(votes=sources.mean_of_copies(evidence.votes, copies))
+    rows = np.unique(first)
     view = View.of(evidence, rows)
     found = _label(auto, task, view)
     used = found.targets.any(axis=1)
@@ -133,14 +137,14 @@ def adopt(
     return state.scaled(sharpening), state.kept
 
 
-def distinct_pool_rows(task: Task, evidence: Evidence) -> np.ndarray:
-    """The pool's rows without repeats. Near repeats show only to a pretrained sentence encoder."""
+def first_pool_copies(task: Task, evidence: Evidence) -> np.ndarray:
+    """Each pool row's first copy. Near repeats show only to a pretrained sentence encoder."""
     references = None
     if task.sentence_encoder and task.probe_c and evidence.anchors:
         references = evidence.anchors.embeddings
     elif task.sentence_encoder and evidence.hints is not None:
         references = evidence.descriptions
-    return np.flatnonzero(distinct_rows(evidence.measures["embeddings"], references))
+    return first_copies(evidence.measures["embeddings"], references)
 
 
 def _label(auto: "Auto", task: Task, view: View) -> labeling.Labeling:

@@ -16,7 +16,15 @@ def majority(votes: np.ndarray) -> np.ndarray:
     """Each row's commonest vote, or -1. Ties go to the classes in turn, to favour none."""
     totals, (rows, _, classes) = votes.sum(axis=1), votes.shape
     turns = (np.arange(classes) + np.arange(rows)[:, None]) % classes / classes
-    return np.where(totals.any(axis=1), np.argmax(totals + turns, axis=1), -1)
+    return np.where(totals.any(axis=1), np.argmax(totals + 1e-3 * turns, axis=1), -1)
+
+
+def mean_of_copies(votes: np.ndarray, first: np.ndarray) -> np.ndarray:
+    """Gives each text's `first` row each source's mean vote on its copies, so it counts once."""
+    totals, voters = np.zeros(votes.shape, np.float32), np.zeros((*votes.shape[:2], 1), np.float32)
+    np.add.at(totals, first, votes)
+    np.add.at(voters, first, votes.any(axis=2, keepdims=True))
+    return totals / np.maximum(voters, 1)
 
 
 def vote_rates(votes: np.ndarray, memberships: np.ndarray) -> np.ndarray:

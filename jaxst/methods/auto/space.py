@@ -46,8 +46,8 @@ def build_space(embeddings: np.ndarray, described: np.ndarray, k: int) -> Space:
     return Space(features @ axes, np.maximum(variances, TINY), names @ axes, _graph(features, k))
 
 
-def distinct_rows(pool: np.ndarray, references: np.ndarray | None) -> np.ndarray:
-    """A mask of the pool's rows that repeat no earlier row.
+def first_copies(pool: np.ndarray, references: np.ndarray | None) -> np.ndarray:
+    """For each pool row, the earliest row that it repeats, or else its own index.
 
     A row is a repeat if its embedding is very close to another's. What counts as close is measured
     against the `references`, such as the labeled rows, because repeats distort the pool's own
@@ -59,14 +59,17 @@ def distinct_rows(pool: np.ndarray, references: np.ndarray | None) -> np.ndarray
     if references is not None:
         spread = np.square(references - pool.mean(axis=0)).sum(axis=1).mean()
         limit = _NEARLY_SAME * (norms.mean() + spread) + TINY
-    distinct = np.ones(len(pool), bool)
+    first = np.arange(len(pool))
     for start in range(0, len(pool), _BLOCK_ROWS):
         rows = slice(start, start + _BLOCK_ROWS)
         distances = (
             norms[rows, None] + norms[: rows.stop] - 2 * centred[rows] @ centred[: rows.stop].T
         )
-        distinct[rows] = ~np.tril(distances < limit, start - 1).any(axis=1)
-    return distinct
+        is_close = np.tril(distances < limit, start - 1)
+        first[rows] = np.where(is_close.any(axis=1), is_close.argmax(axis=1), first[rows])
+    while (first != first[first]).any():  # The earlier row may be a repeat itself.
+        first = first[first]
+    return first
 
 
 def word_features(tokens: Sequence[np.ndarray], labeled: int) -> np.ndarray:
@@ -95,7 +98,7 @@ def _graph(features: np.ndarray, k: int) -> sparse.csr_array:
     for start in range(0, rows, _BLOCK_ROWS):
         similarities = features[start : start + _BLOCK_ROWS] @ features.T
         np.fill_diagonal(similarities[:, start:], -np.inf)
-        nearest.append(np.argpartition(similarities, -k, axis=1)[:, -k:])
+        nearest.append(np.argpartition(similarities, -k, axis=1)[:, -k:].copy())  # Frees the block.
     ends = np.repeat(np.arange(rows), k), np.concatenate(nearest).ravel()
     links = sparse.csr_array((np.ones(rows * k, np.float32), ends), shape=(rows, rows))
     links += links.T
