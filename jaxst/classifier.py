@@ -78,10 +78,10 @@ class Classifier:
         """Says why each text got its class. It takes a forward pass for each distinct word.
 
         Returns:
-          For each text a dict, or None if it is blank. `label` and `confidence` are the
-          prediction. `words` lists up to ten words, each with the fall in the class's log-odds
-          when it is deleted. `examples` lists the three most similar labeled rows, unless the
-          model was saved without them.
+          For each text a dict, or None if it is blank. `label` is the likeliest class, also in a
+          multi-label task, and `confidence` its probability. `words` lists up to ten words, each
+          with the fall in the class's log-odds when it is deleted. `examples` lists the three most
+          similar labeled rows, unless the model was saved without them.
         """
         return self._predictor.explain(self._read(texts))
 

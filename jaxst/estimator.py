@@ -162,7 +162,10 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             marks = _are_labeled(labels, self.classes_, self._options)
             truth = [[label] if mark else None for label, mark in zip(labels, marks, strict=True)]
         if not (known := [i for i, row in enumerate(truth) if row is not None]):
-            raise JaxstError("These rows have no label to score against. Use stratified folds.")
+            raise JaxstError(
+                "These rows have no label to score against. Mark unlabeled rows with -1, or pass "
+                "cv=KFold(shuffle=True)."
+            )
         weights = None if sample_weight is None else np.asarray(sample_weight)[known]
         asked = [texts[i] for i in known]
         answers = (

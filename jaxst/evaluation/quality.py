@@ -72,7 +72,7 @@ def accuracy(scored: Scored) -> Accuracy:
 def thresholds(confidence: np.ndarray, hits: np.ndarray) -> list[Threshold]:
     """Finds the lowest threshold, in hundredths, at which each target accuracy is reached.
 
-    `hits` says which rows are right. For a calibrated model, `confidence` may stand in for it.
+    `hits` says which rows are right. For a calibrated model, `expected_hits` may stand in for it.
     """
     grid = np.arange(100) / 100
     passed = confidence >= grid[:, None]
@@ -83,6 +83,12 @@ def thresholds(confidence: np.ndarray, hits: np.ndarray) -> list[Threshold]:
         lowest = (float(grid[good[0]]), float(passed[good[0]].mean())) if len(good) else (None, 0.0)
         found.append(Threshold(target, *lowest))
     return found
+
+
+def expected_hits(confidence: np.ndarray, accuracy: float) -> np.ndarray:
+    """Each row's chance of being right, lowered so that their mean is about `accuracy` at most."""
+    doubts = 1 - confidence
+    return np.maximum(1 - doubts * max(1, (1 - accuracy) / max(doubts.mean(), 1e-9)), 0)
 
 
 def class_scores(scored: Scored) -> list[ClassScores]:

@@ -133,16 +133,17 @@ def evaluate(
     if outcome.rounds[1:] and all(summary.get("passed") == 0 for summary in outcome.rounds[1:]):
         verdict = NO_PSEUDO_LABELS
     final = scores(space, on_test.truth, on_test.probabilities) if on_test else None
+    accuracy = quality.accuracy(scored) if scored else None
     return Results(
         verdict=verdict,
         space=space,
         scored=scored,
         scored_rows=np.arange(len(on_test.truth)) if on_test else held_out_rows,
-        accuracy=quality.accuracy(scored) if scored else None,
+        accuracy=accuracy,
         by_class=quality.class_scores(scored) if scored else [],
         confusions=quality.confusions(scored) if scored else [],
         thresholds=_thresholds(
-            space, on_test, audit if findings.figures.get("calibrated") else None
+            space, on_test, audit if findings.figures.get("calibrated") else None, accuracy
         ),
         start=outcome.start.scores.get("scores", final),
         test=final,
@@ -156,7 +157,10 @@ def evaluate(
 
 
 def _thresholds(
-    space: LabelSpace, on_test: Scored | None, calibrated: Audit | None
+    space: LabelSpace,
+    on_test: Scored | None,
+    calibrated: Audit | None,
+    accuracy: quality.Accuracy | None,
 ) -> list[quality.Threshold]:
     """The folds' confidences are not the saved model's, so held-out rows cannot give thresholds."""
     if on_test:
@@ -164,7 +168,8 @@ def _thresholds(
     # With several labels, the confidence is that of one decision, and not of the whole answer.
     if not calibrated or space.multi_label:
         return []
-    return quality.thresholds(calibrated.confidence, calibrated.confidence)
+    expected = quality.expected_hits(calibrated.confidence, accuracy.value if accuracy else 1)
+    return quality.thresholds(calibrated.confidence, expected)
 
 
 def _test_logits(job: Job, test: Source, track: Track, model: Model) -> np.ndarray:

@@ -10,7 +10,7 @@ from typing import Any
 from jaxst.config import DataConfig
 from jaxst.data import paraphrases, tables
 from jaxst.data.messages import Places
-from jaxst.data.tables import Rows
+from jaxst.data.tables import ReadOptions, Roles, Rows
 from jaxst.errors import JaxstError, suggest
 
 # When so few rows have several labels, they may be slips in a single-label file.
@@ -108,6 +108,11 @@ def read_inputs(
         pools.append(rows)
     if multi_label and known is None:
         raise JaxstError("A multi-label task needs labeled rows. Give some with --labeled.")
+    if multi_label and known is not None and (count := int(sum(known.labels_per_row() == 0))):
+        notes.append(
+            f"{count} labeled rows have no class, and teach that. If nobody has labeled them, "
+            "leave their cells blank."
+        )
     held_out = None
     if test is not None:
         rows = read(test, "required")
@@ -142,6 +147,14 @@ def _check_weak_columns(pools: list[Rows], columns: Sequence[str]) -> None:
         if pools and not any(column in rows.extras for rows in pools):
             others = suggest(column, pools[-1].unused) if pools[-1].unused else "Add one."
             raise JaxstError(f"{pools[-1].name} has no column {column!r} of weak labels. {others}")
+
+
+def named_columns(options: ReadOptions) -> Roles:
+    """The columns that the user chose by name. A position would not fit another file."""
+    text, pair, label = options.text_column, options.pair_column, options.label_column
+    if any(name.isdigit() for name in (*text, pair or "")):
+        text, pair = (), None
+    return Roles(text, pair, None if label is None or label.isdigit() else label)
 
 
 def only_labeled(rows: Rows, notes: list[str]) -> Rows:

@@ -112,7 +112,9 @@ def run(
             monitor = Monitor(asked.log.progress, path, asked.log.tensorboard, callback)
         task = _read_task(request, sources, folder, stored, monitor.warn, earlier=earlier)
         if earlier and asked.unlabeled is None and sources.get("unlabeled") is None:
-            earlier.check_inherited_pool(task.inputs.pool, task.config.data.max_unlabeled)
+            earlier.check_inherited_pool(
+                task.inputs.pool, task.config.data.max_unlabeled, monitor.warn
+            )
         pretrained = metrics = None
         if folder and stored:
             pretrained, metrics = _reopen(folder, stored, task, monitor)

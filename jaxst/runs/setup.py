@@ -11,7 +11,7 @@ from jax.sharding import Mesh
 from jaxst.config import Config
 from jaxst.data import paraphrases
 from jaxst.data.batches import Source
-from jaxst.data.tables import Roles, Rows
+from jaxst.data.tables import Rows
 from jaxst.data.templates import Text, describe
 from jaxst.data.tokenizing import Corpus, tokenize, tokenize_each
 from jaxst.engine.job import Job, derive_key
@@ -20,6 +20,7 @@ from jaxst.methods.auto import guard, held_out, open_set
 from jaxst.methods.protocols import Augmenter, Reviewer, implements
 from jaxst.models import Pretrained, load_pretrained
 from jaxst.runs import heads, stored_embeddings
+from jaxst.runs.inputs import named_columns
 from jaxst.runs.saved_model import Spec, read_spec
 from jaxst.runs.task import CheckedTask
 from jaxst.runs.teaching import make_teacher
@@ -128,7 +129,8 @@ def prepare(
         none_class=task.none_class,
         cache=cache,
     )
-    spec, size = _with_named_columns(spec, config), len(inputs.pool or ()) if pool else 0
+    spec = dataclasses.replace(spec, columns=named_columns(config.data))
+    size = len(inputs.pool or ()) if pool else 0
     return Setup(config, start.pretrained, spec, job, test or None, sample, size, continues)
 
 
@@ -255,15 +257,6 @@ def _augmented(
             f"It must give one for each of the {len(pool)} pool rows."
         )
     return augmented
-
-
-def _with_named_columns(spec: Spec, config: Config) -> Spec:
-    """Saves the columns that the user chose by name. A position would not fit another file."""
-    text, pair, label = config.data.text_column, config.data.pair_column, config.data.label_column
-    if any(name.isdigit() for name in (*text, pair or "")):
-        text, pair = (), None
-    label = None if label is None or label.isdigit() else label
-    return dataclasses.replace(spec, columns=Roles(text, pair, label))
 
 
 def _resolved(

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,6 +19,7 @@ from jaxst.data.templates import Text
 from jaxst.errors import JaxstError
 from jaxst.runs.examples import Labeled, read_examples
 from jaxst.runs.folder import RunFolder
+from jaxst.runs.inputs import named_columns
 from jaxst.runs.settings import Flat, as_layer
 
 LABEL_NEXT = "label_next.csv"
@@ -64,7 +65,9 @@ class Earlier(NamedTuple):
         found = config["classes"], metrics, record.data.get("test"), bool(config["unlabeled"])
         return cls(folder, as_layer(settings), *found)
 
-    def check_inherited_pool(self, pool: Rows | None, most: int | None) -> None:
+    def check_inherited_pool(
+        self, pool: Rows | None, most: int | None, say: Callable[[str], None]
+    ) -> None:
         """The labeled file stands in for the pool only if its blank rows were the earlier pool."""
         rows = self.metrics["rows"]
         expected = rows.get("labeled", 0) + rows.get("unlabeled", 0)
@@ -73,6 +76,11 @@ class Earlier(NamedTuple):
             raise JaxstError(
                 f"{self.folder.name} does not name a file that holds its pool. Pass the unlabeled "
                 "rows again."
+            )
+        if (size := len(pool or ())) < rows.get("unlabeled", 0):
+            say(
+                f"The pool has {size} rows, and had {rows['unlabeled']} in {self.folder.name}. "
+                "Only the file of --unlabeled carries over."
             )
 
     def beneath(self, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -83,7 +91,10 @@ class Earlier(NamedTuple):
 
     def labeled_rows(self, options: ReadOptions, new: Rows | None, notes: list[str]) -> Rows:
         """The earlier labels, and those of `new` or else of the run's own `label_next.csv`."""
-        new = (self._label_next(options) if new is None else new).without_blanks().labeled()
+        if new is None:
+            new = self._label_next(options)
+            notes.extend(tables.summarize(new).warnings())
+        new = new.without_blanks().labeled()
         texts, before = set(new.texts()), self._examples(options)
         added = len(texts - {text for text, _ in before})
         kept = [_record(text, label) for text, label in before if text not in texts]
@@ -155,7 +166,7 @@ class Earlier(NamedTuple):
     def _label_next(self, options: ReadOptions, *extra: str) -> Rows:
         """jaxst wrote this file in its own way, but the user types its labels as in their own."""
         typed = ReadOptions(label_separator=options.label_separator, no_label=options.no_label)
-        named = Roles(options.text_column, options.pair_column, options.label_column)
+        named = named_columns(options)
         with self._local(LABEL_NEXT) as file:
             rows = tables.read(file, typed, trained=named, lists=True, extra=extra, ids=True)
         return dataclasses.replace(rows, name=f"{self.folder.name}/{LABEL_NEXT}")

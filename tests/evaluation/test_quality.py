@@ -75,3 +75,9 @@ def test_the_next_step_follows_the_evidence(counts, suspects, truncated, step):
         class_counts={"your labels": [10, 10, 10]},
     )
     assert step in summarize(results, ["a", "b", "c"], truncated).next_step
+
+
+def test_expected_hits_promise_no_more_than_the_measured_accuracy():
+    confidence = np.array([0.9, 0.95, 1.0])
+    assert quality.expected_hits(confidence, 0.85) == pytest.approx([0.7, 0.85, 1])
+    assert quality.expected_hits(confidence, 0.99) == pytest.approx(confidence)

@@ -121,3 +121,14 @@ def test_label_next_is_filled_in_with_the_runs_own_separator_and_marker(task, ta
     asked.to_csv(tmp_path / "0/label_next.csv", index=False)
     run = jaxst.train(update=tmp_path / "0")
     assert (run.model.classes, run.metrics["rows"]["labeled"]) == (list(toy.TOPICS), len(rows) + 1)
+
+
+def test_columns_chosen_by_position_do_not_apply_to_label_next(task, tmp_path):
+    rows = [*toy.rows(21, 0), *((text, "") for text in TRUTH)]
+    file = toy.write_csv(tmp_path / "a.csv", [(0, *row) for row in rows], ["n", "body", "area"])
+    settings = {"effort": "quick", "model": task["config"]["model"], "report.label_next": 9}
+    jaxst.train(settings, labeled=file, text_column="2", label_column="3", out=tmp_path / "0")
+    fill_in(tmp_path / "0")
+    jaxst.train(update=tmp_path / "0", out=tmp_path / "1")
+    examples = pd.read_json(tmp_path / "1/examples.jsonl", lines=True)
+    assert [TRUTH.get(text) for text in examples["text"][:9]] == examples["label"][:9].tolist()

@@ -61,12 +61,13 @@ def _tasks(table: Table) -> Export:
         note += f" The annotations are used, not the imported {imported[0]!r}."
     elif not questions:
         note = "No task has an annotation with a class."
+        note += f" To use the imported {imported[0]!r}, set --label-column." if imported else ""
     return Export(
         _NAME,
         note,
         texts=texts,
         questions=questions,
-        metadata=[column for column in table.columns if column not in texts],
+        metadata=[column for column in table.columns if column not in texts] + imported,
         votes=votes,
     )
 

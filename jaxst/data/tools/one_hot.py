@@ -5,14 +5,16 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from jaxst.data.cells import as_text, parsed
-from jaxst.data.labels import label_key
-from jaxst.data.messages import listed
+from jaxst.data.labels import label_key, label_keys
+from jaxst.data.messages import listed, quoted
 from jaxst.data.names import IDENTIFIERS, LABEL_NAMES, name_key
 from jaxst.data.records import Record
 from jaxst.data.tools._export import Export, Table, cells, nested
+from jaxst.errors import JaxstError
 
 _WORDS = {"yes": 1.0, "x": 1.0, "no": 0.0}
 _MARKS = {"1": 1.0, "true": 1.0, "0": 0.0, "false": 0.0, **_WORDS}
+_ROUNDING = 0.02
 _FLAG = re.compile(r"(is|has|was)[_\s]", re.IGNORECASE)
 
 
@@ -29,20 +31,24 @@ def _in_one_cell(table: Table, label: str) -> Export | None:
     values = [
         value for cell in table.cells(label) if (value := parsed(cell)) not in (None, "", [], {})
     ]
-    is_spacy = name_key(label) == "cats"
+    is_spacy, blanks = name_key(label) == "cats", _blanks(table)
     if values and all(
-        isinstance(v, dict) and (is_spacy or _are_scores(v.values())) for v in values
+        isinstance(v, dict) and (is_spacy or _are_scores(v.values(), blanks)) for v in values
     ):
         name = "spaCy's categories" if is_spacy else "a score for each class"
-        return _export(name, "", label, lambda row: nested(row, label))
-    if not values or not all(isinstance(v, list) and _are_scores(v) for v in values):
+        return _export(table, name, "", label, lambda row: nested(row, label))
+    if not values or not all(isinstance(v, list) and _are_scores(v, blanks) for v in values):
         return None
     # A list of class numbers, such as [1] or [0, 1], varies in length.
     if len(set(map(len, values))) > 1 or len(values[0]) < 2:
         return None
     note = "The classes are the positions in the list, from 0."
     return _export(
-        "one-hot lists", note, label, lambda row: dict(enumerate(parsed(row.get(label)) or ()))
+        table,
+        "one-hot lists",
+        note,
+        label,
+        lambda row: dict(enumerate(parsed(row.get(label)) or ())),
     )
 
 
@@ -58,6 +64,7 @@ def _in_columns(table: Table, wanted: str | None) -> Export | None:
     prefix = start if start != columns[0] and all(c.startswith(start) for c in columns) else ""
     names = {column: column.removeprefix(prefix) or column for column in columns}
     export = _export(
+        table,
         "a column for each class",
         f"The classes are {listed(columns)}. If they are not, set --label-column.",
         wanted or "label",
@@ -72,7 +79,7 @@ def _class_columns(table: Table) -> list[str]:
         return scored
     marks = (
         {
-            c: set(map(label_key, table.cells(c))) - {""}
+            c: set(map(label_key, table.cells(c))) - _blanks(table)
             for c in table.columns
             if name_key(c) not in IDENTIFIERS
         }
@@ -82,24 +89,61 @@ def _class_columns(table: Table) -> list[str]:
     columns = [column for column, found in marks.items() if found and found <= _MARKS.keys()]
     if len(columns) < 2:
         return []
-    chosen = [_chosen({column: row.get(column) for column in columns}) for row in table.sample]
+    rows = ({column: row.get(column) for column in columns} for row in table.sample)
+    chosen = [_above_half(_numbers(row, _blanks(table))) for row in rows]
     if all(labels is None or len(labels) == 1 for labels in chosen):
         return columns
     has_rival = any(table.profile(c).has_few_values for c in marks if c not in columns)
     return [] if has_rival or any(map(_FLAG.match, columns)) else columns
 
 
-def _export(name: str, note: str, label: str, scores: Callable[[Record], Mapping]) -> Export:
+def _export(
+    table: Table, name: str, note: str, label: str, scores: Callable[[Record], Mapping]
+) -> Export:
+    blanks = _blanks(table)
+    totals = [
+        sum(found.values()) for row in table.sample if (found := _numbers(scores(row), blanks))
+    ]
+    # Probabilities that sum to 1 describe one class, even if none of them reaches a half.
+    is_distribution = all(abs(total - 1) <= _ROUNDING for total in totals)
+
     def votes(task: Sequence[Record], column: str) -> list[object]:
-        return [_chosen(scores(task[0]))] if column == label else cells(task, column)
+        if column != label:
+            return cells(task, column)
+        numbers = _numbers(scores(task[0]), blanks)
+        has_one_class = is_distribution and abs(sum(numbers.values()) - 1) <= _ROUNDING
+        return [_likeliest(numbers) if has_one_class else _above_half(numbers)]
 
     return Export(name, note, questions=[label], votes=votes)
 
 
-def _chosen(scores: Mapping[object, object]) -> list[object] | None:
-    """The classes that score at least a half, or None if every score is blank."""
-    numbers = {name: _score(cell) for name, cell in scores.items() if as_text(cell)}
-    return [name for name, score in numbers.items() if score and score >= 0.5] if numbers else None
+def _blanks(table: Table) -> set[str]:
+    return label_keys(["", *table.options.no_label])
+
+
+def _numbers(scores: Mapping[object, object], blanks: set[str]) -> dict[object, float]:
+    """The score of each class whose cell is not blank."""
+    numbers = {}
+    for name, cell in scores.items():
+        if label_key(cell) in blanks:
+            continue
+        if (score := _score(cell)) is None:
+            raise JaxstError(
+                f"The class {quoted(as_text(name))} has the score {quoted(as_text(cell))}, which "
+                "is not yes, no or a number from 0 to 1. Correct it, or pass it to --no-label."
+            )
+        numbers[name] = score
+    return numbers
+
+
+def _above_half(numbers: Mapping[object, float]) -> list[object] | None:
+    return [name for name, score in numbers.items() if score >= 0.5] if numbers else None
+
+
+def _likeliest(numbers: Mapping[object, float]) -> list[object] | None:
+    """A tie gives no label."""
+    best = [name for name, score in numbers.items() if score == max(numbers.values())]
+    return best if len(best) == 1 else None
 
 
 def _score(cell: object) -> float | None:
@@ -107,8 +151,9 @@ def _score(cell: object) -> float | None:
     return float(key) if re.fullmatch(r"0\.\d+|\d(\.\d+)?e-\d+", key) else _MARKS.get(key)
 
 
-def _are_scores(values: Iterable[object]) -> bool:
+def _are_scores(values: Iterable[object], blanks: set[str]) -> bool:
     """Whether each value is blank, a boolean, or a number from 0 to 1."""
     return all(
-        not (key := label_key(v)) or (_score(key) is not None and key not in _WORDS) for v in values
+        (key := label_key(v)) in blanks or (_score(key) is not None and key not in _WORDS)
+        for v in values
     )

@@ -38,7 +38,7 @@ def recognize(table: Table) -> Export | None:
     named = [column for column in custom if name_key(_FIELD_TYPE.sub("", column)) in LABEL_NAMES]
     return Export(
         "a Zendesk export",
-        "A field that holds '-' is empty.",
+        "A label of '-' counts as blank.",
         questions=[] if table.find(*LABEL_NAMES) else named,
         metadata=[column for name in _OWN_COLUMNS if (column := table.find(name))],
         votes=votes,

@@ -408,3 +408,34 @@ def test_a_folder_for_each_class(tmp_path):
 )
 def test_an_ordinary_table_is_no_tools_export(more):
     assert read([{"text": "one", "label": "a#b", **more}] * 2, labels="sought").notes == ()
+
+
+@pytest.mark.parametrize("in_columns", [True, False])
+def test_scores_of_minus_one_are_no_labels_and_never_negatives(in_columns):
+    scores = [[1, 0], [0, 1], [1, 1], [-1, -1]]
+    cells = [
+        dict(zip(CLASSES, row, strict=True)) if in_columns else {"label": row} for row in scores
+    ]
+    rows = [{"text": text, **cell} for text, cell in zip(TEXTS, cells, strict=False)]
+    column = "fault,login" if in_columns else None
+    found = read(
+        rows, ReadOptions(label_column=column, no_label="-1"), labels="required", lists=True
+    )
+    assert [labels and len(labels) for labels in found.label_lists()] == [1, 1, 2, None]
+    if in_columns:
+        with pytest.raises(JaxstError, match=r"'fault' has the score '-1'.*--no-label"):
+            read(rows, ReadOptions(label_column=column), labels="required", lists=True)
+
+
+def test_probabilities_that_sum_to_one_give_the_likeliest_class():
+    scores = [[0.45, 0.3, 0.25], [0.5, 0.5, 0], [0.1, 0.1, 0.8]]
+    rows = [{"text": text, "label": row} for text, row in zip(TEXTS, scores, strict=False)]
+    assert read(rows, labels="required", lists=True).label_lists() == [["0"], None, ["2"]]
+
+
+def test_an_imported_label_is_not_used_even_if_every_annotation_was_cancelled():
+    rows = [label_studio(i, text, None) for i, text in enumerate(TEXTS)]
+    assert not len(read(rows, labels="optional").labeled())
+    assert (
+        read(rows, ReadOptions(label_column="data.label"), labels="required").labels()[0] == "stale"
+    )
