@@ -1,4 +1,4 @@
-"""The first guess: ridge regression on the labeled rows, pulled towards the class descriptions."""
+"""The first guess: a linear fit to the labeled rows and the class descriptions."""
 
 from collections.abc import Callable, Sequence
 
@@ -6,8 +6,13 @@ import numpy as np
 from scipy import linalg
 
 from jaxst.methods.auto.space import TINY, Space, word_features
+from jaxst.training.probe import fit_head
 
-_PENALTY = 1.0
+# Ridge regression does better with a few classes. With more, it cannot part the similar ones, and a
+# logistic fit does better.
+_MOST_RIDGE_CLASSES = 15
+_PENALTY, _LOGISTIC_INVERSE_PENALTY = 1.0, 30.0
+_LOGISTIC_WORD_WEIGHT = 0.5
 # The weight of the descriptions has this mean and standard deviation before any label is seen.
 _NAME_WEIGHT, _NAME_WEIGHT_SPREAD = 0.3, 0.5
 
@@ -18,13 +23,14 @@ def guesser(
     """Returns a function from a mask of the labels to show, to scores [rows, classes]."""
     features = space.smoothed(space.features, smoothing)
     features /= np.sqrt(np.square(features).sum(axis=1).mean()) + TINY
-    names = space.names
+    names, use_ridge = space.names, len(space.names) <= _MOST_RIDGE_CLASSES
+    fit = fit_towards_names if use_ridge else _fit_logistic
     if tokens is not None:
-        words = word_features(tokens, len(labels))
+        words = word_features(tokens, len(labels)) * (1 if use_ridge else _LOGISTIC_WORD_WEIGHT)
         features, names = np.hstack([features, words]), np.pad(names, [(0, 0), (0, words.shape[1])])
 
     def guess(shown: np.ndarray) -> np.ndarray:
-        kernel, bias = fit_towards_names(features[: len(labels)][shown], labels[shown], names)
+        kernel, bias = fit(features[: len(labels)][shown], labels[shown], names)
         return features @ kernel + bias
 
     return guess
@@ -56,6 +62,17 @@ def fit_towards_names(
     )
     kernel = (of_targets + max(weight, 0) * (names.T - of_names)).astype(np.float32)
     return kernel, -centre @ kernel
+
+
+def _fit_logistic(
+    features: np.ndarray, labels: np.ndarray, names: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Like `fit_towards_names`, but each name counts as one more row of its class."""
+    labels = np.concatenate([labels, np.arange(len(names))])
+    counts = np.bincount(labels)
+    rows, weights = np.vstack([features, names]), counts.mean() / counts[labels]
+    head = fit_head(rows, labels, _LOGISTIC_INVERSE_PENALTY, weights, rough=True)
+    return head["kernel"], head["bias"]
 
 
 def _solve_ridge(inputs: np.ndarray, targets: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from jaxst.methods import Anchors, Auto, Evidence, Task
 from jaxst.methods.auto import labeling, refinement
 from jaxst.methods.auto.guard import Alarm
-from jaxst.methods.auto.guessing import fit_towards_names
+from jaxst.methods.auto.guessing import fit_towards_names, guesser
 from jaxst.methods.auto.space import build_space
 from jaxst.training.probe import head_logits
 from tests.methods.auto.worlds import (
@@ -145,6 +145,15 @@ def test_meaningless_descriptions_lose_their_weight_to_many_labels():
     features, names = points(labels, rng, 3 * CENTRES) / 8, np.eye(WIDTH, dtype="f")[[1, 2, 0]]
     misled, plain = (fit_towards_names(features, labels, given)[0] for given in (names, 0 * names))
     np.testing.assert_allclose(misled, plain, atol=0.01)
+
+
+def test_the_first_guess_parts_many_classes_that_lie_in_few_dimensions():
+    """A ridge regression would never predict the classes that lie between others."""
+    rng, truth = np.random.default_rng(0), np.arange(600) % 20
+    features = rng.normal(0, 0.05, (600, 3)) + rng.normal(size=(20, 3))[truth] * [3, 1, 1]
+    space = build_space(features.astype("f"), np.zeros((20, 3), "f"), 10)
+    scores = guesser(space, truth[:200], None, 0.5)(np.ones(200, bool))
+    assert accuracy(scores[200:], truth[200:]) > 0.8
 
 
 def test_rows_that_say_nothing_of_their_labels_are_scored_near_chance():
