@@ -115,7 +115,8 @@ def test_cross_validation_ignores_unlabeled_rows(runs, y, cv):
         unfitted = TextClassifier(classes=classes)
         probabilities = cross_val_predict(unfitted, TEXTS, y, cv=cv, method="predict_proba")
         assert probabilities.any(axis=0).sum() == 2
-    assert all(len(run["classes"]) == 2 and run["unlabeled"] == ["so what"] * 4 for run in runs)
+    assert all(len(run["classes"]) == 2 for run in runs)
+    assert all(run["unlabeled"] == [{"text": "so what"}] * 4 for run in runs)
 
 
 def test_minus_one_is_a_class_only_if_it_is_listed(runs, recwarn):
