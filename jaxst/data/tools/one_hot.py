@@ -121,7 +121,7 @@ def _blanks(table: Table) -> set[str]:
     return label_keys(["", *table.options.no_label])
 
 
-def _numbers(scores: Mapping[object, object], blanks: set[str]) -> dict[object, float]:
+def _numbers(scores: Mapping, blanks: set[str]) -> dict[object, float]:
     """The score of each class whose cell is not blank."""
     numbers = {}
     for name, cell in scores.items():
