@@ -121,16 +121,18 @@ def _measure(
 def find_suspects(scored: Scored, rows: np.ndarray) -> list[Suspect]:
     """Lists the labels that look wrong, worst first. `rows` are the indices of the scored rows.
 
-    With several labels, a row is suspect if it lacks a class that the model clearly finds.
+    With several labels, a row is suspect if it lacks a class that the model clearly finds. The
+    answer "no class" casts no doubt, since it only means that the other labeled rows are far away.
     """
-    probabilities, (truth, _) = scored.probabilities, scored.masks
+    probabilities, (truth, answered) = scored.probabilities, scored.masks
+    is_far = scored.space.is_none(answered)
     others = np.where(truth, 0, probabilities)
     best, suggested = others.max(axis=1), others.argmax(axis=1)
     given = 1 - best if scored.space.multi_label else probabilities[truth]
     return [
         Suspect(int(rows[i]), float(given[i]), int(suggested[i]), float(best[i]))
         for i in np.argsort(given, kind="stable")
-        if given[i] < _DOUBTED and best[i] > _PREFERRED
+        if given[i] < _DOUBTED and best[i] > _PREFERRED and not is_far[i]
     ]
 
 

@@ -52,6 +52,7 @@ def read_inputs(
     weak_labels: Sequence[str] = (),
     multi_label: bool = False,
     merge: Callable[[Rows | None, list[str]], Rows] | None = None,
+    none_class: str | None = None,
 ) -> Inputs:
     """Reads the sources. Rows of `labeled` with a blank label join the pool.
 
@@ -59,13 +60,14 @@ def read_inputs(
       weak_labels: the columns to keep as weak labels.
       multi_label: whether the task is multi-label even if no labeled row has several labels.
       merge: adds an earlier run's labels to the labeled rows, and may add notes.
+      none_class: the class of texts that have no other.
     """
     notes: list[str] = []
 
     def read(source: Any, labels: Any, paraphrased: bool = False) -> Rows:
         rows = tables.read(source, options, labels=labels, lists=True, extra=weak_labels, ids=True)
         notes.extend(f"{rows.name}: {note}" for note in rows.notes)
-        notes.extend(tables.summarize(rows).warnings())
+        notes.extend(tables.summarize(rows, none_class).warnings())
         if paraphrased and options.paraphrase_column:
             rows = paraphrases.attached(rows, source, options, options.paraphrase_column)
         if not len(rows := rows.without_blanks()):

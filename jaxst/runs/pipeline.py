@@ -65,6 +65,7 @@ def _read_task(
         weak_labels=config.weak_labels,
         multi_label=config.multi_label,
         merge=earlier and functools.partial(earlier.labeled_rows, config.data),
+        none_class=config.none_class,
     )
     for note in inputs.notes:
         say(note)

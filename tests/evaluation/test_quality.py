@@ -4,7 +4,8 @@ from scipy.stats import binomtest
 from sklearn.metrics import precision_recall_fscore_support
 
 from jaxst.evaluation import quality
-from jaxst.evaluation.audit import Suspect
+from jaxst.evaluation.audit import Suspect, find_suspects
+from jaxst.evaluation.label_spaces import OneLabel
 from jaxst.evaluation.results import Results
 from jaxst.evaluation.verdict import Scored
 from jaxst.report.summary import summarize
@@ -75,6 +76,13 @@ def test_the_next_step_follows_the_evidence(counts, suspects, truncated, step):
         class_counts={"your labels": [10, 10, 10]},
     )
     assert step in summarize(results, ["a", "b", "c"], truncated).next_step
+
+
+def test_the_answer_no_class_casts_no_doubt_on_a_label():
+    probabilities, truth = np.array([[0.05, 0.05, 0.9], [0.1, 0.8, 0.1]]), np.array([0, 0])
+    rows = Scored("held_out", truth, np.zeros(2), probabilities)
+    for space, doubted in (OneLabel(), [0, 1]), (OneLabel(none_class=2), [1]):
+        assert [s.row for s in find_suspects(rows._replace(space=space), np.arange(2))] == doubted
 
 
 def test_expected_hits_promise_no_more_than_the_measured_accuracy():

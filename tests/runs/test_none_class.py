@@ -63,6 +63,12 @@ def test_without_the_flag_far_rows_are_marked_grouped_and_never_trained_on(setti
     assert 0.25 < np.median(np.array(scores)[~IS_OTHER]) < 0.75
 
 
+def test_the_none_class_is_not_taken_for_a_missing_label(settings):
+    test = [(text, label.replace("other", "none")) for text, label in TEST]
+    run = train(settings, none_class="none", effort="quick", test=test)
+    assert not any("--no-label" in warning for warning in run.metrics["warnings"])
+
+
 def test_the_estimator_has_the_none_class_in_its_place(settings):
     texts, y = toy.texts(LABELED + POOL), [label for _, label in LABELED] + [None] * len(POOL)
     config = settings | {"none_class": "other", "effort": "quick", "class_prior": "uniform"}

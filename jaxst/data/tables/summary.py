@@ -94,7 +94,7 @@ class DataSummary:
         return findings
 
 
-def summarize(rows: Rows) -> DataSummary:
+def summarize(rows: Rows, none_class: str | None = None) -> DataSummary:
     """Checks `rows`, holding a few numbers for each row in memory and none of the texts."""
     prints = _fingerprints(rows)
     written = prints != _BLANK
@@ -123,7 +123,7 @@ def summarize(rows: Rows) -> DataSummary:
         conflicting_rows=conflicting_rows,
         lengths=tuple(round(float(quantile)) for quantile in quantiles),
         labeled=int((rows.labels_per_row() >= 0).sum()),
-        suspects=tuple(suspect_classes(rows)),
+        suspects=tuple(suspect_classes(rows, none_class)),
     )
 
 

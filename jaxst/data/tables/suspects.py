@@ -19,10 +19,11 @@ _HEADERS = LABEL_RANKS[0] | LABEL_RANKS[1] | {"category", "sentiment", "intent"}
 _LARGE_CLASS = 4
 
 
-def suspect_classes(rows: Rows) -> Iterator[str]:
+def suspect_classes(rows: Rows, none_class: str | None) -> Iterator[str]:
     """Yields a warning for each kind of suspect class, with its rows and the flag that fixes it."""
     counts = rows.label_counts()
-    reported: set[str] = set()
+    # The user has named the none class, so it is no slip.
+    reported = {label for label in counts if label_key(label) == label_key(none_class or "")}
 
     def warn(found: list[str], problem: str) -> Iterator[str]:
         if found := [label for label in found if label not in reported]:

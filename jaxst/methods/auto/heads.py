@@ -3,6 +3,7 @@
 import numpy as np
 
 from jaxst.methods.auto.scaling import scale_for
+from jaxst.methods.auto.space import TINY
 from jaxst.methods.records import Evidence
 from jaxst.training.model import Params
 from jaxst.training.probe import fit_head, head_logits
@@ -11,6 +12,8 @@ _INVERSE_PENALTY = 3.0
 _LABEL_WEIGHT = 3.0
 # Even if the pool seems to have no text of no class, later texts may be such.
 _LEAST_NONE_SHARE = 0.005
+# The pool lacks a class if both its count and its share are below these parts of the labels'.
+_LACKING_COUNT, _LACKING_SHARE = 0.5, 0.2
 _SPARED_EVERY, _MOST_SHARPENING = 5, 2.0
 
 
@@ -36,6 +39,7 @@ def fit_to_targets(
     if not np.isin(known, labels).all():
         return None
     weights = np.concatenate([np.full(len(part[1]), part[2]) for part in parts])
+    weights *= np.where(labels == none_class, 1, _boost_if_lacking(labels, weights, len(rows)))
     # Centring makes one penalty suit every encoder, however much all its embeddings share.
     centre = embeddings.mean(axis=0)
     head = fit_head(
@@ -48,6 +52,17 @@ def fit_to_targets(
         # This bias is the threshold: the class gets at least its share of the pool.
         head["bias"][none_class] += max(np.quantile(gaps, share), 0)
     return {**head, "bias": head["bias"] - centre @ head["kernel"]}
+
+
+def _boost_if_lacking(labels: np.ndarray, weights: np.ndarray, pool: int) -> np.ndarray:
+    """Factors on `weights` that give a class which the first `pool` rows lack an average weight.
+
+    New texts may still be of that class, and its few labels would be outweighed by the pool.
+    """
+    masses = np.bincount(labels, weights)
+    in_pool, given = (np.bincount(part, minlength=len(masses)) for part in np.split(labels, [pool]))
+    limit = given * min(_LACKING_COUNT, _LACKING_SHARE * pool / (given.sum() + TINY))
+    return np.where(in_pool < limit, np.maximum(masses.mean() / (masses + TINY), 1), 1)[labels]
 
 
 def sharpening_for_new_rows(

@@ -15,6 +15,7 @@ from jaxst.methods.auto.space import TINY
 _VARIANCES = (0.02, 0.3, 1.5)
 # The prior probability that labels with unequal counts are a random sample of the pool.
 _RANDOM_SAMPLE = 0.9
+_MOST_UNMEASURED = 0.4
 _NEWTON_STEPS = 12
 _SHRINKAGE = 0.2
 
@@ -29,7 +30,8 @@ def estimate_prior(held_out: np.ndarray, labels: np.ndarray, pool_mean: np.ndarr
     """
     classes = len(pool_mean)
     counts = np.bincount(labels, minlength=classes)
-    if len(labels) < classes + 2:  # The scores' noise cannot be measured.
+    # Too few labels cannot measure the scores' noise, and a single one cannot measure its class.
+    if len(labels) < classes + 2 or np.mean(counts == 1) > _MOST_UNMEASURED:
         return np.full(classes, 1 / classes)
     # Adding a constant to a row's scores means nothing, so only their contrasts are compared.
     contrasts = np.linalg.svd(np.eye(classes) - 1 / classes)[0][:, :-1]

@@ -9,7 +9,7 @@ from scipy.special import softmax
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from jaxst.methods import Anchors, Auto, Evidence, Task
-from jaxst.methods.auto import labeling, refinement
+from jaxst.methods.auto import heads, labeling, refinement
 from jaxst.methods.auto.guard import Alarm
 from jaxst.methods.auto.guessing import fit_towards_names, guesser
 from jaxst.methods.auto.space import build_space
@@ -64,6 +64,7 @@ def test_unequal_label_counts_are_evidence_of_the_shares_only_if_the_pool_agrees
 
 def test_one_label_against_many_claims_no_calibration_and_no_certainty():
     state = review(world((0.5, 0.5), counts=(1, 200))[0])
+    assert state.prior == pytest.approx([0.5, 0.5])
     assert not state.calibrated
     assert softmax(state.pool.logits, axis=1).max(axis=1).mean() < 0.9
 
@@ -79,6 +80,14 @@ def test_a_class_that_the_pool_lacks_is_not_forced_onto_it():
     found, start = review(evidence).pool.logits, evidence.measures["logits"]
     assert np.mean(found.argmax(axis=1) == 2) < np.mean(start.argmax(axis=1) == 2) / 2
     assert accuracy(found, truth) > accuracy(start, truth)
+
+
+def test_a_class_that_the_pool_lacks_is_still_found_in_new_texts(monkeypatch):
+    evidence, _ = world((0.5, 0.5, 0.0), counts=(12, 12, 12), centres=CENTRES / 2)
+    new = points(np.full(500, 2), np.random.default_rng(1), CENTRES / 2)
+    boosted = accuracy(head_logits(review(evidence).kept["head"], new), 2)
+    monkeypatch.setattr(heads, "_LACKING_COUNT", 0)
+    assert boosted > 2 * accuracy(head_logits(review(evidence).kept["head"], new), 2) > 0
 
 
 @pytest.mark.parametrize("noise", [0.0, 0.05], ids=["exact", "near"])
