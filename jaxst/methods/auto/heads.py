@@ -39,7 +39,14 @@ def fit_to_targets(
     if not np.isin(known, labels).all():
         return None
     weights = np.concatenate([np.full(len(part[1]), part[2]) for part in parts])
-    weights *= np.where(labels == none_class, 1, _boost_if_lacking(labels, weights, len(rows)))
+    in_pool, masses = (
+        np.bincount(parts[0][1], minlength=classes),
+        np.bincount(labels, weights, classes),
+    )
+    is_lacking = _is_lacking(in_pool, np.bincount(labels, minlength=classes) - in_pool)
+    # New texts may still be of a class that the pool lacks, so it gets an average class's weight.
+    boosted = (is_lacking & (masses < masses.mean()))[labels] & (labels != none_class)
+    weights[boosted] *= masses.mean() / masses[labels[boosted]]
     # Centring makes one penalty suit every encoder, however much all its embeddings share.
     centre = embeddings.mean(axis=0)
     head = fit_head(
@@ -54,15 +61,10 @@ def fit_to_targets(
     return {**head, "bias": head["bias"] - centre @ head["kernel"]}
 
 
-def _boost_if_lacking(labels: np.ndarray, weights: np.ndarray, pool: int) -> np.ndarray:
-    """Factors on `weights` that give a class which the first `pool` rows lack an average weight.
-
-    New texts may still be of that class, and its few labels would be outweighed by the pool.
-    """
-    masses = np.bincount(labels, weights)
-    in_pool, given = (np.bincount(part, minlength=len(masses)) for part in np.split(labels, [pool]))
-    limit = given * min(_LACKING_COUNT, _LACKING_SHARE * pool / (given.sum() + TINY))
-    return np.where(in_pool < limit, np.maximum(masses.mean() / (masses + TINY), 1), 1)[labels]
+def _is_lacking(in_pool: np.ndarray, given: np.ndarray) -> np.ndarray:
+    """Masks the classes whose counts in the pool are far below their counts in the labels."""
+    part = min(_LACKING_COUNT, _LACKING_SHARE * in_pool.sum() / (given.sum() + TINY))
+    return in_pool < part * given
 
 
 def sharpening_for_new_rows(
