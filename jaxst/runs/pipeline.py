@@ -64,7 +64,7 @@ def _read_task(
         options=config.data,
         weak_labels=config.weak_labels,
         multi_label=config.multi_label,
-        merge=earlier and functools.partial(earlier.labeled_rows, config.data),
+        merge=earlier and functools.partial(earlier.labeled_rows, config.data, config.none_class),
         none_class=config.none_class,
     )
     for note in inputs.notes:

@@ -89,11 +89,13 @@ class Earlier(NamedTuple):
             self.settings, {"revision": None} if given.get("model") else {}, given
         )
 
-    def labeled_rows(self, options: ReadOptions, new: Rows | None, notes: list[str]) -> Rows:
+    def labeled_rows(
+        self, options: ReadOptions, none_class: str | None, new: Rows | None, notes: list[str]
+    ) -> Rows:
         """The earlier labels, and those of `new` or else of the run's own `label_next.csv`."""
         if new is None:
             new = self._label_next(options)
-            notes.extend(tables.summarize(new).warnings())
+            notes.extend(tables.summarize(new, none_class).warnings())
         new = new.without_blanks().labeled()
         texts, before = set(new.texts()), self._examples(options)
         added = len(texts - {text for text, _ in before})

@@ -123,6 +123,16 @@ def test_label_next_is_filled_in_with_the_runs_own_separator_and_marker(task, ta
     assert (run.model.classes, run.metrics["rows"]["labeled"]) == (list(toy.TOPICS), len(rows) + 1)
 
 
+def test_the_none_class_in_label_next_is_not_taken_for_a_slip(first, tmp_path):
+    shutil.copytree(first, tmp_path / "run")
+    asked = pd.read_csv(tmp_path / "run/label_next.csv", dtype=str)
+    asked.loc[:3, "label"] = "none"
+    asked.to_csv(tmp_path / "run/label_next.csv", index=False)
+    for none_class, is_warned in (None, True), ("none", False):
+        run = jaxst.train(update=tmp_path / "run", none_class=none_class)
+        assert any("--no-label none" in note for note in run.metrics["warnings"]) == is_warned
+
+
 def test_columns_chosen_by_position_do_not_apply_to_label_next(task, tmp_path):
     rows = [*toy.rows(21, 0), *((text, "") for text in TRUTH)]
     file = toy.write_csv(tmp_path / "a.csv", [(0, *row) for row in rows], ["n", "body", "area"])
