@@ -5,7 +5,7 @@ from sklearn.metrics import precision_recall_fscore_support
 
 from jaxst.evaluation import quality
 from jaxst.evaluation.audit import Suspect, find_suspects
-from jaxst.evaluation.label_spaces import OneLabel
+from jaxst.evaluation.label_spaces import OneLabel, SeveralLabels
 from jaxst.evaluation.results import Results
 from jaxst.evaluation.verdict import Scored
 from jaxst.report.summary import summarize
@@ -83,6 +83,15 @@ def test_the_answer_no_class_casts_no_doubt_on_a_label():
     rows = Scored("held_out", truth, np.zeros(2), probabilities)
     for space, doubted in (OneLabel(), [0, 1]), (OneLabel(none_class=2), [1]):
         assert [s.row for s in find_suspects(rows._replace(space=space), np.arange(2))] == doubted
+
+
+def test_a_missing_label_is_doubted_only_if_its_class_reaches_its_threshold():
+    probabilities = np.array(
+        [[0.1, 0.95, 0.1], [0.1, 0.85, 0.1], [0.9, 0.85, 0.1], [0.1, 0.1, 0.85]]
+    )
+    truth, space = np.tile([1, 0, 0], (4, 1)), SeveralLabels((0.5, 0.9, 0.5))
+    rows = Scored("held_out", truth, np.zeros(4), probabilities)._replace(space=space)
+    assert [(s.row, s.suggested) for s in find_suspects(rows, np.arange(4))] == [(0, 1), (3, 2)]
 
 
 def test_expected_hits_promise_no_more_than_the_measured_accuracy():
