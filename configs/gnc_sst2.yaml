@@ -1,6 +1,7 @@
 # GNC on SST-2 with no labels. Figures and commands: docs/results-gnc.md.
 #   jaxst train configs/gnc_sst2.yaml --unlabeled FILE --test FILE --out DIR
-# Add --method st for plain self-training, or --method zero-shot for the teacher.
+# Add --method zero-shot for the teacher, or for self-training without the weights:
+#   --method st --st.equal_shares true --st.epochs 6
 method: gnc
 model: cross-encoder/nli-deberta-v3-xsmall
 template: sst2
@@ -15,6 +16,3 @@ gnc:  # Without this block, the method is the paper's Algorithm 1.
   neighbors: 10  # The student soon fits every label, so its own losses say nothing.
   robust_cost: gm
   c_bar: 0.5
-st:
-  equal_shares: true
-  epochs: 6
