@@ -64,7 +64,7 @@ def from_fine_tuned(view: View, rules: Rules, linear_head: bool) -> Labeling:
     def label(seen: View, shown: np.ndarray) -> np.ndarray:
         space, guess = seen.space(rules.k), seen.logits
         if refits:  # Unlike the model, this fit favours no class.
-            guess = guesser(space, labels, None, rules.smoothing)(shown)
+            guess = guesser(space, labels, None, rules.smoothing)(shown).scores
         return refine(space, guess, np.where(shown, labels, UNKNOWN_LABEL), rules)
 
     accuracies = UNKNOWN, UNKNOWN
@@ -108,13 +108,15 @@ def _cross_validated(view: View, rules: Rules) -> tuple[np.ndarray, np.ndarray, 
     labels, labeled, space = view.labels, view.labeled, view.space(rules.k)
     guess = guesser(space, labels, view.tokens, rules.smoothing)
     folds = held_out.stratified_folds(labels)
-    first, guesses = guess(folds >= 0), [guess(folds != fold) for fold in np.unique(folds)]
+    first, word_share = guess(folds >= 0)
+    guesses = [guess(folds != fold).scores for fold in np.unique(folds)]
     found = np.stack([scores[:labeled] for scores in guesses])[folds, np.arange(labeled)]
     # Rows that were picked for being hard misstate both the accuracy and the shares.
     usual = ~view.is_picked
     if len(np.unique(labels[usual])) < view.classes:
         usual = np.ones(labeled, bool)
-    rules = rules._replace(accuracy=float(np.mean((found.argmax(axis=1) == labels)[usual])))
+    accuracy = float(np.mean((found.argmax(axis=1) == labels)[usual]))
+    rules = rules._replace(accuracy=accuracy, word_share=word_share)
     if not rules.is_given:
         prior = estimate_prior(found[usual], labels[usual], first[labeled:].mean(axis=0))
         rules = rules._replace(prior=prior)

@@ -17,6 +17,8 @@ _LABEL_WEIGHT = 3.0
 _SHRINKAGE = 0.5
 # The first guess keeps this share of the logits, and more if a class has few rows to learn from.
 _LEAST_ANCHORING, _ROWS_FOR_HALF = 0.2, 25
+# The discriminant cannot see single words, so a guess that rests on them keeps more as well.
+_WORD_ANCHORING, _MOST_WORD_ANCHORING = 1.5, 0.6
 
 
 class Rules(NamedTuple):
@@ -28,6 +30,7 @@ class Rules(NamedTuple):
       prior: [classes], the classes' shares.
       is_given: whether the user gave `prior`, so that every step forces the pool into it. An
         estimate counts only at the end, where its errors cannot move the class means.
+      word_share: as in the first `Guess`.
     """
 
     steps: int
@@ -36,6 +39,7 @@ class Rules(NamedTuple):
     accuracy: float
     prior: np.ndarray
     is_given: bool = False
+    word_share: float = 0.0
 
     @property
     def confidence(self) -> float:
@@ -67,7 +71,11 @@ def refine(space: Space, guess: np.ndarray, labels: np.ndarray, rules: Rules) ->
         return space.smoothed(own, rules.smoothing)
 
     logits = first = tempered(guess)
-    anchoring = max(_LEAST_ANCHORING, _ROWS_FOR_HALF / (_ROWS_FOR_HALF + rows / classes))
+    anchoring = max(
+        _LEAST_ANCHORING,
+        _ROWS_FOR_HALF / (_ROWS_FOR_HALF + rows / classes),
+        min(_WORD_ANCHORING * rules.word_share, _MOST_WORD_ANCHORING),
+    )
     for _ in range(rules.steps):
         # Squaring sharpens the beliefs, so that doubtful rows blur the class means less.
         memberships = normalised(beliefs(logits, is_last=False) ** 2)

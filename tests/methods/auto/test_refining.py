@@ -7,12 +7,14 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.feature_selection import chi2
 
 from jaxst.methods import Anchors, Auto, Evidence, Task
-from jaxst.methods.auto import heads, labeling, refinement
+from jaxst.methods.auto import guessing, heads, labeling, refinement
 from jaxst.methods.auto.guard import Alarm
-from jaxst.methods.auto.guessing import fit_towards_names, guesser
+from jaxst.methods.auto.guessing import fit_towards_names, guesser, word_emphasis
 from jaxst.methods.auto.space import build_space
+from jaxst.methods.auto.view import View
 from jaxst.training.probe import head_logits
 from tests.methods.auto.worlds import (
     CENTRES,
@@ -152,7 +154,8 @@ def test_descriptions_count_as_evidence():
 def test_meaningless_descriptions_lose_their_weight_to_many_labels():
     rng, labels = np.random.default_rng(0), np.arange(300) % CLASSES
     features, names = points(labels, rng, 3 * CENTRES) / 8, np.eye(WIDTH, dtype="f")[[1, 2, 0]]
-    misled, plain = (fit_towards_names(features, labels, given)[0] for given in (names, 0 * names))
+    scales = np.ones(WIDTH, "f")
+    misled, plain = (fit_towards_names(features, labels, n, scales)[0] for n in (names, 0 * names))
     np.testing.assert_allclose(misled, plain, atol=0.01)
 
 
@@ -161,8 +164,47 @@ def test_the_first_guess_parts_many_classes_that_lie_in_few_dimensions():
     rng, truth = np.random.default_rng(0), np.arange(600) % 20
     features = rng.normal(0, 0.05, (600, 3)) + rng.normal(size=(20, 3))[truth] * [3, 1, 1]
     space = build_space(features.astype("f"), np.zeros((20, 3), "f"), 10)
-    scores = guesser(space, truth[:200], None, 0.5)(np.ones(200, bool))
+    scores = guesser(space, truth[:200], None, 0.5)(np.ones(200, bool)).scores
     assert accuracy(scores[200:], truth[200:]) > 0.8
+
+
+def test_a_words_emphasis_is_its_excess_chi_squared():
+    rng, labels = np.random.default_rng(0), np.repeat(range(3), (30, 20, 10))
+    has_word = rng.random((60, 40)) < rng.random((3, 40))[labels] ** 2
+    expected = np.clip(chi2(has_word, labels)[0] / 2 - 1, 1, 5)
+    assert {1, 5} < set(expected)
+    np.testing.assert_allclose(word_emphasis(has_word, labels), expected, rtol=1e-4)
+
+
+def marked_by_a_word(seed):
+    """Token 0 marks class 1. The embeddings hardly show that, and form two unrelated clusters."""
+    rng = np.random.default_rng(seed)
+    truth = np.concatenate([np.repeat([0, 1], 8), rng.integers(2, size=POOL)])
+    embeddings = points(rng.integers(2, size=len(truth)), rng, 3 * CENTRES)
+    embeddings[:, -1] += truth
+    tokens = [
+        np.append(rng.integers(2, 200, 12), 1 - label * (rng.random() < 0.9)) for label in truth
+    ]
+    view = View(embeddings, np.zeros((len(truth), 2)), truth[:16], np.zeros(16, bool), tokens)
+    return view, truth[16:]
+
+
+@pytest.mark.parametrize(
+    "without", [(guessing, "_MOST_EMPHASIS", 1), (refinement, "_WORD_ANCHORING", 0)]
+)
+def test_emphasis_and_anchoring_each_help_a_class_that_one_word_marks(without, monkeypatch):
+    def mean_accuracy():
+        rules = refinement.Rules(6, 10, 0.5, 0.8, np.full(2, 0.5))
+        return np.mean(
+            [
+                accuracy(labeling.from_probe(view, rules, 30.0, blend=False).targets, truth)
+                for view, truth in map(marked_by_a_word, range(5))
+            ]
+        )
+
+    whole = mean_accuracy()
+    monkeypatch.setattr(*without)
+    assert whole > mean_accuracy() + 0.05
 
 
 def test_rows_that_say_nothing_of_their_labels_are_scored_near_chance():
