@@ -19,6 +19,7 @@ from frozen import Frozen, frozen
 
 from jaxst import kernels
 from jaxst.methods import Auto
+from jaxst.methods.auto.method import odds_by_class
 from jaxst.methods.auto.state import AutoState
 from jaxst.training.probe import fit_head, head_logits
 
@@ -50,11 +51,12 @@ def students(found: Frozen, state: AutoState, seed: int) -> dict[str, np.ndarray
     assert anchors
     embeddings, targets = found.evidence.measures["embeddings"], state.targets[rows]
     losses, centre = -np.log(targets.max(axis=1)), embeddings.mean(axis=0)
+    classes = targets.argmax(axis=1)
     nearest = kernels.knn(embeddings[rows], anchors.embeddings, 5)[1]
     divergences = kernels.knn_divergence(targets, anchors.labels[nearest])
     odds = {
-        "confidence": kernels.selection_probs(losses),
-        "kNN divergence": kernels.selection_probs(divergences),
+        "confidence": odds_by_class(losses, classes),
+        "kNN divergence": odds_by_class(np.asarray(divergences), classes),
         "chance": np.ones(len(rows)),
     }
     heads, count = {}, min(auto.drawn_rows, len(rows))
@@ -66,7 +68,7 @@ def students(found: Frozen, state: AutoState, seed: int) -> dict[str, np.ndarray
             kernels.sample_without_replacement(jax.random.key(seed), odds[score], count)
         )
         weights = np.asarray(Auto(robust_cost=cost)._weights(losses, drawn))[drawn]
-        inputs, labels = embeddings[rows[drawn]] - centre, targets[drawn].argmax(axis=1)
+        inputs, labels = embeddings[rows[drawn]] - centre, classes[drawn]
         head = fit_head(inputs, labels, 3.0, weights / weights.mean(), True, found.task.classes)
         heads[f"drawn by {score}, weights `{cost}`"] = head_logits(head, embeddings - centre)
     return heads

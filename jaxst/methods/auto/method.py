@@ -12,6 +12,7 @@ from jaxst import kernels
 from jaxst.common.options import Count, Fraction, Natural, Positive, options
 from jaxst.data.batches import Batch
 from jaxst.methods.auto import guard, multi_label, reviewing
+from jaxst.methods.auto.space import TINY
 from jaxst.methods.auto.state import AutoState
 from jaxst.methods.base import Method, cross_entropy
 from jaxst.methods.records import (
@@ -134,8 +135,10 @@ class Auto(Method):
         if not task.multi_label:  # There the targets are calibrated, so every row counts alike.
             scores = -np.log(np.maximum(state.targets.max(axis=1), 1 / task.classes))
         count, chosen = min(self.drawn_rows, len(rows)), np.zeros(task.pool, bool)
+        labels = np.asarray(state.pool.logits).argmax(axis=1)
+        labels[rows] = state.targets[rows].argmax(axis=1)
         is_ranked = count < len(rows) and not task.multi_label
-        odds = kernels.selection_probs(scores[rows]) if is_ranked else np.ones(len(rows))
+        odds = odds_by_class(scores[rows], labels[rows]) if is_ranked else np.ones(len(rows))
         chosen[rows] = kernels.sample_without_replacement(key, odds, count)
         predicted = np.bincount(measures["logits"].argmax(axis=1), minlength=task.classes)
         stats: dict[str, Any] = {"predicted_counts": predicted}
@@ -144,8 +147,6 @@ class Auto(Method):
         elif task.prior:
             stats["prior_gap"] = guard.drift(predicted / task.pool, state.prior)
         epochs = min(self.drawn_rows // count, MOST_EPOCHS)
-        labels = np.asarray(state.pool.logits).argmax(axis=1)
-        labels[rows] = state.targets[rows].argmax(axis=1)
         weights = self._weights(scores, chosen)
         return state, Plan(chosen, labels, weights, epochs, stats=stats, scores=scores)
 
@@ -183,3 +184,12 @@ class Auto(Method):
 
     def findings(self, state: AutoState) -> Findings:
         return state.findings()
+
+
+def odds_by_class(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """NeST's odds within each class. A class's total is the square root of its number of rows.
+
+    A rare class has the least confident rows, so odds over the whole pool would hardly draw it.
+    """
+    odds = np.asarray(kernels.selection_probs(scores)) + TINY
+    return odds * (np.sqrt(np.bincount(labels))[labels] / np.bincount(labels, odds)[labels])

@@ -294,6 +294,15 @@ def test_the_draw_favours_sure_rows_and_the_weights_follow_confidence():
     assert plan(rounds=0) is None
 
 
+def test_a_rare_class_is_drawn_although_its_rows_are_the_least_sure():
+    evidence, _ = world()
+    targets = np.where(np.arange(POOL)[:, None] < 30, [0.4, 0.6, 0], [0.95, 0.05, 0])
+    state = review(evidence).with_targets(np.arange(POOL), targets)
+    task, key = Task(CLASSES, 18, POOL), jax.random.key(0)
+    chosen = np.asarray(Auto(drawn_rows=200).plan(state, task, 1, evidence.measures, key)[1].chosen)
+    assert chosen[:30].mean() > chosen[30:].mean() > 0
+
+
 def test_the_discriminant_is_scikit_learns():
     rng, labels = np.random.default_rng(0), np.arange(300) % CLASSES
     embeddings = points(labels, rng) @ rng.normal(size=(WIDTH, WIDTH)).astype("f")
