@@ -28,6 +28,8 @@ from jaxst.training.model import Model, Params
 
 # Multiplies cosine similarities, to put them on the scale of entailment logits.
 _SIMILARITY_SCALE = 40.0
+# A sample of a few rows, or of repeats, understates how much the encoder's embeddings vary.
+_LEAST_VARIANCE = 0.15
 # The sum of the two scores is overconfident, so it is scaled down to serve as logits.
 _SOFTENING = 0.25
 _TEMPLATE_TOKENS = 8
@@ -102,9 +104,7 @@ class Teacher:
         costs = width * (pool.lengths + descriptions.lengths.mean() + _TEMPLATE_TOKENS)
         rows = affordable(costs, self.config.tokens, key)
         sample, described = embed(pool, rows), embed(descriptions)
-        scale = np.sqrt(np.mean(np.sum(np.square(sample), axis=1)))
-        directions = described / np.linalg.norm(described, axis=1, keepdims=True)
-        kernel = self.similar * _SIMILARITY_SCALE * directions.T / scale
+        kernel = self.similar * similarity_kernel(sample, described)
         bias, hints = np.zeros(classes), np.zeros((len(pool), classes), np.float32)
         if self.judge:
             shortlists = np.argsort(-sample @ kernel, axis=1, kind="stable")[:, :width]
@@ -116,6 +116,18 @@ class Teacher:
             kernel, hints[rows] = kernel + learnt, _SOFTENING * logits
         head = {"kernel": kernel, "bias": bias}
         return {name: (_SOFTENING * v).astype(np.float32) for name, v in head.items()}, hints
+
+
+def similarity_kernel(sample: np.ndarray, described: np.ndarray) -> np.ndarray:
+    """A kernel [width, classes] that scores an embedding by its cosine with each description.
+
+    Some encoders keep all cosines in a narrow range, so the scores are divided by the variance of
+    the `sample` at unit length.
+    """
+    length = np.sqrt(np.mean(np.sum(np.square(sample), axis=1)))
+    variance = max(np.var(sample / length, axis=0).sum(), _LEAST_VARIANCE)
+    directions = described / np.linalg.norm(described, axis=1, keepdims=True)
+    return _SIMILARITY_SCALE / (variance * length) * directions.T
 
 
 def completed(judged: np.ndarray, shortlists: np.ndarray, classes: int) -> np.ndarray:

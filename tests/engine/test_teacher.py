@@ -133,6 +133,17 @@ def test_the_default_student_is_small_where_it_can_be(pool, settings, model):
     assert model in check_task(asked, config.build_method(asked), rows).config.model
 
 
+def test_similarity_counts_alike_however_narrow_the_encoders_cosines_are():
+    rows = np.random.default_rng(0).normal(size=(200, 64))
+    rows /= np.linalg.norm(rows, axis=1, keepdims=True)
+
+    def margins(shared):
+        embedded = np.pad(rows, [(0, 0), (0, 1)], constant_values=shared)
+        return np.diff(embedded @ teacher.similarity_kernel(embedded, embedded[:3]))
+
+    np.testing.assert_allclose(margins(2.0), margins(0.0), atol=1e-6)
+
+
 def test_a_hypothesis_that_fits_every_text_gets_no_credit():
     truth = np.arange(90) % 3
     logits = 2.0 * np.eye(3)[truth] + [5, 0, 0]
