@@ -93,10 +93,13 @@ def from_teacher(view: View, rules: Rules, linear_head: bool) -> Labeling:
     if not linear_head and view.classes > 2:
         guess = without_class_bias(guess)
     if not rules.is_given:
-        counts = np.bincount(guess.argmax(axis=1), minlength=view.classes)
-        rules = rules._replace(prior=normalised(counts + 1.0))
+        # The teacher's shares hold its bias too, so they count by half. They count from the first
+        # step, or a rare class would take over a cluster of the common one.
+        rules = rules._replace(prior=normalised(np.sqrt(_shares(guess))), is_early=True)
     targets = refine(view.space(rules.k), guess, view.labels, rules)
-    return Labeling(targets, rules.prior, _no_held_out(view))
+    return Labeling(
+        targets, rules.prior if rules.is_given else _shares(targets), _no_held_out(view)
+    )
 
 
 def _cross_validated(view: View, rules: Rules) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -134,6 +137,10 @@ def _cross_validated(view: View, rules: Rules) -> tuple[np.ndarray, np.ndarray, 
     for fold, scores in enumerate(guesses):
         found[folds == fold] = refined(scores, folds != fold)[:labeled][folds == fold]
     return refined(first, folds >= 0)[labeled:], rules.prior, found
+
+
+def _shares(scores: np.ndarray) -> np.ndarray:
+    return normalised(np.bincount(scores.argmax(axis=1), minlength=scores.shape[1]) + 1.0)
 
 
 def _no_held_out(view: View) -> np.ndarray:

@@ -30,6 +30,7 @@ class Rules(NamedTuple):
       prior: [classes], the classes' shares.
       is_given: whether the user gave `prior`, so that every step forces the pool into it. An
         estimate counts only at the end, where its errors cannot move the class means.
+      is_early: whether an estimated `prior` counts in every step all the same.
       word_share: as in the first `Guess`.
     """
 
@@ -39,6 +40,7 @@ class Rules(NamedTuple):
     accuracy: float
     prior: np.ndarray
     is_given: bool = False
+    is_early: bool = False
     word_share: float = 0.0
 
     @property
@@ -64,7 +66,7 @@ def refine(space: Space, guess: np.ndarray, labels: np.ndarray, rules: Rules) ->
         own = softmax(logits, axis=1) + TINY
         if rules.is_given:
             own *= balancing(own[~known], rules.prior)
-        elif is_last:
+        elif is_last or rules.is_early:
             own *= rules.prior
         own = normalised(own)
         own[known] = given

@@ -140,6 +140,18 @@ def test_classes_on_one_scale_are_found_and_cut_into_intervals(is_scale, monkeyp
     assert with_scale > score() + 0.05 if is_scale else with_scale == score()
 
 
+def test_a_teachers_shares_keep_rare_classes_from_growing_into_the_common_one():
+    evidence, truth = world((0.8, 0.1, 0.1))
+    embeddings = evidence.measures["embeddings"]
+    view = View(embeddings, embeddings[:, :CLASSES], np.zeros(0, int), np.zeros(0, bool))
+    rules = refinement.Rules(6, 10, 0.5, 0.8, np.full(CLASSES, 1 / CLASSES))
+    found = labeling.from_teacher(view, rules, linear_head=True)
+    shares = np.sqrt(np.bincount(view.logits.argmax(axis=1)) + 1)
+    late = refinement.refine(view.space(10), view.logits, view.labels, rules._replace(prior=shares))
+    assert accuracy(found.targets, truth) > accuracy(late, truth) + 0.01
+    assert found.prior == pytest.approx([0.8, 0.1, 0.1], abs=0.06)
+
+
 def test_descriptions_count_as_evidence():
     evidence, truth = world()
     described = evidence._replace(descriptions=CENTRES.astype("f"))
