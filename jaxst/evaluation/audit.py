@@ -125,14 +125,14 @@ def find_suspects(scored: Scored, rows: np.ndarray) -> list[Suspect]:
     answer "no class" casts no doubt, since it only means that the other labeled rows are far away.
     """
     probabilities, (truth, answered) = scored.probabilities, scored.masks
-    others = np.where(truth, 0, probabilities)
+    others = np.where(truth | ~answered, 0, probabilities)
     best, suggested = others.max(axis=1), others.argmax(axis=1)
-    is_found = answered[np.arange(len(best)), suggested] & ~scored.space.is_none(answered)
+    is_none = scored.space.is_none(answered)
     given = 1 - best if scored.space.multi_label else probabilities[truth]
     return [
         Suspect(int(rows[i]), float(given[i]), int(suggested[i]), float(best[i]))
         for i in np.argsort(given, kind="stable")
-        if given[i] < _DOUBTED and best[i] > _PREFERRED and is_found[i]
+        if given[i] < _DOUBTED and best[i] > _PREFERRED and not is_none[i]
     ]
 
 

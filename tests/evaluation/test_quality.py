@@ -94,6 +94,12 @@ def test_a_missing_label_is_doubted_only_if_its_class_reaches_its_threshold():
     assert [(s.row, s.suggested) for s in find_suspects(rows, np.arange(4))] == [(0, 1), (3, 2)]
 
 
+def test_a_likelier_class_below_its_threshold_does_not_hide_a_suspect():
+    rows = Scored("held_out", np.array([[1, 0, 0]]), np.zeros(1), np.array([[0.1, 0.93, 0.9]]))
+    rows = rows._replace(space=SeveralLabels((0.5, 0.95, 0.5)))
+    assert [s.suggested for s in find_suspects(rows, np.arange(1))] == [2]
+
+
 def test_expected_hits_promise_no_more_than_the_measured_accuracy():
     confidence = np.array([0.9, 0.95, 1.0])
     assert quality.expected_hits(confidence, 0.85) == pytest.approx([0.7, 0.85, 1])
