@@ -32,7 +32,9 @@ def test_the_tutorials_commands_run(pytestconfig, checkpoint, tmp_path, monkeypa
         for line in code.splitlines():
             if "--update first" in line:
                 fill_in(Path("first/label_next.csv"), 10)
-            assert main(shlex.split(line)[1:]) == 0, line
+            # The tiny model's pseudo-labels are near chance, so the guard may refuse to train.
+            more = ["--auto.guard", "false"] * ("--effort normal" in line)
+            assert main(shlex.split(line)[1:] + more) == 0, line
 
     first, final = (json.loads(Path(run, "metrics.json").read_text()) for run in ("first", "final"))
     assert final["rows"]["labeled"] == first["rows"]["labeled"] + 10
