@@ -142,6 +142,9 @@ def test_similarity_counts_alike_however_narrow_the_encoders_cosines_are():
         return np.diff(embedded @ teacher.similarity_kernel(embedded, embedded[:3]))
 
     np.testing.assert_allclose(margins(2.0), margins(0.0), atol=1e-6)
+    assert margins(0.0)[0, 0] < -1 < 1 < margins(0.0)[1, 0]  # These rows are descriptions 0 and 1.
+    # Nearly equal embeddings differ by noise, which is not scaled up.
+    assert np.abs(margins(30.0)).max() < np.abs(margins(0.0)).max() / 50
 
 
 def test_a_hypothesis_that_fits_every_text_gets_no_credit():

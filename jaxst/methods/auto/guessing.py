@@ -34,14 +34,15 @@ def guesser(
     embedded /= np.sqrt(np.square(embedded).sum(axis=1).mean()) + TINY
     use_ridge, width = len(space.names) <= _MOST_RIDGE_CLASSES, embedded.shape[1]
     words = embedded[:, :0] if tokens is None else word_features(tokens, len(labels))
-    words = words * (1 if use_ridge else _LOGISTIC_WORD_WEIGHT)
+    has_word = words[: len(labels)] > 0
+    words = (words - words.mean(axis=0)) * (1 if use_ridge else _LOGISTIC_WORD_WEIGHT)
     names = np.pad(space.names, [(0, 0), (0, words.shape[1])])
     labeled = np.hstack([embedded[: len(labels)], words[: len(labels)]])
 
     def guess(shown: np.ndarray) -> Guess:
         if use_ridge:
             scales = np.ones(labeled.shape[1], np.float32)
-            scales[width:] = word_emphasis(labeled[shown, width:] > 0, labels[shown])
+            scales[width:] = word_emphasis(has_word[shown], labels[shown])
             kernel, bias = fit_towards_names(labeled[shown], labels[shown], names, scales)
         else:
             kernel, bias = _fit_logistic(labeled[shown], labels[shown], names)
@@ -77,15 +78,15 @@ def fit_towards_names(
     centre, roots = np.average(features, axis=0, weights=weights), np.sqrt(weights)[:, None]
     inputs = roots * (features - centre)
     targets = roots * (np.eye(len(names))[labels] - (counts > 0) / np.count_nonzero(counts))
-    # The scales were chosen to fit these labels, so they would make the names look needless.
-    prior = _name_weight(inputs, targets, names) * names.T
-    residuals = (targets - inputs @ prior).astype(np.float32)
-    kernel = (prior + scales[:, None] * _solve_ridge(inputs * scales, residuals)).astype(np.float32)
+    # The names are weighed without the scales, which already fit these labels too well.
+    named = _name_weight(inputs, targets, names) * names.T
+    residuals = (targets - inputs @ named).astype(np.float32)
+    kernel = (named + scales[:, None] * _solve_ridge(inputs * scales, residuals)).astype(np.float32)
     return kernel, -centre @ kernel
 
 
 def _name_weight(inputs: np.ndarray, targets: np.ndarray, names: np.ndarray) -> float:
-    """The multiple's posterior mean, so that names such as "C7" get no weight from many labels."""
+    """The posterior mean of the names' weight. Many labels bring it to 0 for names like "C7"."""
     named = inputs @ names.T
     both = np.hstack([targets, named]).astype(np.float32)
     target_errors, name_errors = np.hsplit(both - inputs @ _solve_ridge(inputs, both), 2)

@@ -93,9 +93,9 @@ def from_teacher(view: View, rules: Rules, linear_head: bool) -> Labeling:
     if not linear_head and view.classes > 2:
         guess = without_class_bias(guess)
     if not rules.is_given:
-        # The teacher's shares hold its bias too, so they count by half. They count from the first
-        # step, or a rare class would take over a cluster of the common one.
-        rules = rules._replace(prior=normalised(np.sqrt(_shares(guess))), is_early=True)
+        # The teacher's shares hold its bias too, so their square roots are used. These count from
+        # the first step, or a rare class would take over a cluster of the common one.
+        rules = rules._replace(prior=normalised(np.sqrt(_shares(guess))), in_every_step=True)
     targets = refine(view.space(rules.k), guess, view.labels, rules)
     return Labeling(
         targets, rules.prior if rules.is_given else _shares(targets), _no_held_out(view)

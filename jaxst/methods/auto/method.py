@@ -187,9 +187,9 @@ class Auto(Method):
 
 
 def odds_by_class(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """NeST's odds within each class. A class's total is the square root of its number of rows.
+    """NeST's odds, rescaled so that each class keeps its share of the rows.
 
     A rare class has the least confident rows, so odds over the whole pool would hardly draw it.
     """
     odds = np.asarray(kernels.selection_probs(scores)) + TINY
-    return odds * (np.sqrt(np.bincount(labels))[labels] / np.bincount(labels, odds)[labels])
+    return odds * (np.bincount(labels)[labels] / np.bincount(labels, odds)[labels])

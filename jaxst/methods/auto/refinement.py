@@ -28,9 +28,9 @@ class Rules(NamedTuple):
       steps, k, smoothing: as `refinements`, `k` and `smoothing` in `Auto`.
       accuracy: about how often the first guess is right, which sets the logits' scale.
       prior: [classes], the classes' shares.
-      is_given: whether the user gave `prior`, so that every step forces the pool into it. An
-        estimate counts only at the end, where its errors cannot move the class means.
-      is_early: whether an estimated `prior` counts in every step all the same.
+      is_given: whether the user gave `prior`, so that every step forces the pool into it.
+      in_every_step: whether an estimated `prior` counts in every step. Otherwise it counts only at
+        the end, where its errors cannot move the class means.
       word_share: as in the first `Guess`.
     """
 
@@ -40,7 +40,7 @@ class Rules(NamedTuple):
     accuracy: float
     prior: np.ndarray
     is_given: bool = False
-    is_early: bool = False
+    in_every_step: bool = False
     word_share: float = 0.0
 
     @property
@@ -66,7 +66,7 @@ def refine(space: Space, guess: np.ndarray, labels: np.ndarray, rules: Rules) ->
         own = softmax(logits, axis=1) + TINY
         if rules.is_given:
             own *= balancing(own[~known], rules.prior)
-        elif is_last or rules.is_early:
+        elif is_last or rules.in_every_step:
             own *= rules.prior
         own = normalised(own)
         own[known] = given

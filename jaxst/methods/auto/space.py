@@ -73,7 +73,7 @@ def first_copies(pool: np.ndarray, references: np.ndarray | None) -> np.ndarray:
 
 
 def word_features(tokens: Sequence[np.ndarray], labeled: int) -> np.ndarray:
-    """Which tokens each row holds, as centred vectors [rows, words] of about unit length.
+    """Which tokens each row holds, as vectors [rows, words] of about unit length.
 
     Sentence embeddings blur single words that decide a class, such as "who" or "inhibits". Only the
     tokens of the first `labeled` rows are kept, since no other can get a weight from the labels.
@@ -85,8 +85,7 @@ def word_features(tokens: Sequence[np.ndarray], labeled: int) -> np.ndarray:
     frequencies = np.bincount(bags.indices)
     words = np.unique(bags[:labeled].indices)
     words = words[np.argsort(-frequencies[words], kind="stable")[:_MOST_WORDS]]
-    features = bags[:, words].toarray()
-    return features - features.mean(axis=0)
+    return bags[:, words].toarray()
 
 
 def _graph(features: np.ndarray, k: int) -> sparse.csr_array:

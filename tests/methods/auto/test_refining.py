@@ -13,6 +13,7 @@ from jaxst.methods import Anchors, Auto, Evidence, Task
 from jaxst.methods.auto import guessing, heads, labeling, refinement
 from jaxst.methods.auto.guard import Alarm
 from jaxst.methods.auto.guessing import fit_towards_names, guesser, word_emphasis
+from jaxst.methods.auto.method import odds_by_class
 from jaxst.methods.auto.space import build_space
 from jaxst.methods.auto.view import View
 from jaxst.training.probe import head_logits
@@ -188,6 +189,18 @@ def test_a_words_emphasis_is_its_excess_chi_squared():
     np.testing.assert_allclose(word_emphasis(has_word, labels), expected, rtol=1e-4)
 
 
+def test_a_token_of_every_text_is_not_emphasised_for_the_texts_lengths(monkeypatch):
+    labels, factors = np.repeat([0, 1], 8), []
+    tokens = [np.append(0, 100 * (i + 1) + np.arange(3 + 20 * c)) for i, c in enumerate(labels)]
+    embeddings = points(labels, np.random.default_rng(0))
+    monkeypatch.setattr(
+        guessing, "word_emphasis", lambda *given: factors.append(word_emphasis(*given)) or 1
+    )
+    space = build_space(embeddings, np.zeros((2, WIDTH), "f"), k=0)
+    guessing.guesser(space, labels, tokens, 0.0)(np.ones(16, bool))
+    assert factors[0].max() == 1
+
+
 def marked_by_a_word(seed):
     """Token 0 marks class 1. The embeddings hardly show that, and form two unrelated clusters."""
     rng = np.random.default_rng(seed)
@@ -312,7 +325,14 @@ def test_a_rare_class_is_drawn_although_its_rows_are_the_least_sure():
     state = review(evidence).with_targets(np.arange(POOL), targets)
     task, key = Task(CLASSES, 18, POOL), jax.random.key(0)
     chosen = np.asarray(Auto(drawn_rows=200).plan(state, task, 1, evidence.measures, key)[1].chosen)
-    assert chosen[:30].mean() > chosen[30:].mean() > 0
+    assert chosen[:30].mean() == pytest.approx(200 / POOL, rel=0.5)
+
+
+def test_each_class_keeps_its_share_of_the_odds_and_favours_its_sure_rows():
+    odds = odds_by_class(np.array([0.1, 0.2, 0.3, 0.8, 0.9]), np.array([0, 0, 0, 1, 1]))
+    np.testing.assert_allclose([odds[:3].sum(), odds[3:].sum()], [3, 2], rtol=1e-5)
+    assert odds[0] > odds[1] > odds[2]
+    assert odds[3] > odds[4]
 
 
 def test_the_discriminant_is_scikit_learns():
