@@ -10,11 +10,12 @@ _Pair = tuple[jax.Array, jax.Array]
 
 @jax.custom_vjp
 def _matmul(inputs: jax.Array, kernel: jax.Array) -> jax.Array:
-    return inputs @ kernel
+    # XLA uses a CPU's bfloat16 instructions only for a product that is summed in float32.
+    return jnp.matmul(inputs, kernel, preferred_element_type=jnp.float32).astype(inputs.dtype)
 
 
 def _forward(inputs: jax.Array, kernel: jax.Array) -> tuple[jax.Array, _Pair]:
-    return inputs @ kernel, (inputs, kernel)
+    return _matmul(inputs, kernel), (inputs, kernel)
 
 
 def _backward(saved: _Pair, cotangent: jax.Array) -> _Pair:
