@@ -8,10 +8,19 @@ from jax.typing import DTypeLike
 _Pair = tuple[jax.Array, jax.Array]
 
 
+def _product(axes: str, left: jax.Array, right: jax.Array) -> jax.Array:
+    # XLA uses a CPU's bfloat16 instructions only for a product that is summed in float32.
+    return jnp.einsum(axes, left, right, preferred_element_type=jnp.float32).astype(left.dtype)
+
+
+def _materialized(x: jax.Array) -> jax.Array:
+    """Copies `x` in row-major order, or XLA on CPU merges a transpose into a slower product."""
+    return jax.lax.optimization_barrier(x.ravel()).reshape(x.shape)
+
+
 @jax.custom_vjp
 def _matmul(inputs: jax.Array, kernel: jax.Array) -> jax.Array:
-    # XLA uses a CPU's bfloat16 instructions only for a product that is summed in float32.
-    return jnp.matmul(inputs, kernel, preferred_element_type=jnp.float32).astype(inputs.dtype)
+    return _product("ri,io->ro", inputs, kernel)
 
 
 def _forward(inputs: jax.Array, kernel: jax.Array) -> tuple[jax.Array, _Pair]:
@@ -20,11 +29,8 @@ def _forward(inputs: jax.Array, kernel: jax.Array) -> tuple[jax.Array, _Pair]:
 
 def _backward(saved: _Pair, cotangent: jax.Array) -> _Pair:
     inputs, kernel = saved
-    # Without the barrier, XLA on CPU merges the transpose into a slower matrix product.
-    transposed = jax.lax.platform_dependent(
-        inputs.T, cpu=jax.lax.optimization_barrier, default=lambda x: x
-    )
-    return cotangent @ kernel.T, transposed @ cotangent
+    transposed = jax.lax.platform_dependent(inputs.T, cpu=_materialized, default=lambda x: x)
+    return _product("ro,io->ri", cotangent, kernel), _product("ir,ro->io", transposed, cotangent)
 
 
 _matmul.defvjp(_forward, _backward)
