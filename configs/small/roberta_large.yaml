@@ -6,7 +6,9 @@ baseline: st
 settings:
   model: FacebookAI/roberta-large-mnli
   optimizer: {learning_rate: 4e-6, schedule: constant}
-  compute: {packing: false}  # Few shapes to compile.
+  # Without packing there are few shapes to compile. Use float32 on a CPU that lacks bfloat16.
+  compute: {dtype: bfloat16, packing: false}
+  checkpoint: {every_round: false}
 
 methods:
   zero-shot:

@@ -10,6 +10,10 @@ from jaxst.methods.auto.space import TINY
 
 # Each class starts with this many rows on which a source votes as it does overall.
 _PRIOR_ROWS = 2.0
+# Fewer trusted rows than this hold too few disagreements to fit the votes' power.
+_FEWEST_TRUSTED = 20
+# The standard deviation of the normal prior on the power's logarithm.
+_POWER_SPREAD = 1.2
 
 
 def majority(votes: np.ndarray) -> np.ndarray:
@@ -42,6 +46,24 @@ def posterior(
     """Updates `beliefs` [rows, classes] by the votes, whose likelihood is raised to `power`."""
     evidence = np.tensordot(votes, np.log(rates + TINY), ((1, 2), (1, 2)))
     return softmax(np.log(beliefs + TINY) + power * evidence, axis=1).astype(np.float32)
+
+
+def fitted_power(
+    beliefs: np.ndarray, votes: np.ndarray, rates: np.ndarray, labels: np.ndarray, guess: float
+) -> float:
+    """The `power` near `guess` under which `posterior` best explains the trusted `labels`.
+
+    `rates` blames a source for the beliefs' own mistakes, and credits it for those that it shares
+    with them. Only true labels show which side is right when the two disagree.
+    """
+    if votes.any(axis=(1, 2)).sum() < _FEWEST_TRUSTED:
+        return guess
+
+    def log_posterior(power: float) -> float:
+        of_truth = posterior(beliefs, votes, rates, power)[np.arange(len(labels)), labels]
+        return np.log(of_truth + 0.01).sum() - 0.5 * (np.log(power / guess) / _POWER_SPREAD) ** 2
+
+    return float(max(guess * np.geomspace(0.1, 10, 41), key=log_posterior))
 
 
 def above_chance(votes: np.ndarray, predicted: np.ndarray) -> np.ndarray:

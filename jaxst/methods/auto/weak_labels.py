@@ -77,7 +77,9 @@ def from_votes(view: View, rules: Rules, weighting: Weighting, probe_c: float) -
     memberships = np.eye(classes, dtype=np.float32)[beliefs.argmax(axis=1)]
     memberships[:labeled] = _TRUSTED_WEIGHT * np.eye(classes)[labels]
     rates = sources.vote_rates(votes, memberships)
-    targets = sources.posterior(beliefs, votes, rates, 1 - _MOST_DISCOUNT * sufficiency)[labeled:]
+    power = 1 - _MOST_DISCOUNT * sufficiency
+    power = sources.fitted_power(beliefs[:labeled], votes[:labeled], rates, labels, power)
+    targets = sources.posterior(beliefs, votes, rates, power)[labeled:]
 
     both = np.stack([_as_they_are(view, probe_c), beliefs[:labeled]])
     hits = np.sum(beliefs[:labeled].argmax(axis=1) == labels)

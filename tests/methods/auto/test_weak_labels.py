@@ -20,8 +20,8 @@ def voter(truth, right, coverage=1.0, seed=0):
     return np.eye(CLASSES, dtype=np.uint8)[voted] * (rng.random(len(truth)) < coverage)[:, None]
 
 
-def voted_world(*makers, trusted=True):
-    evidence, truth = world(counts=(3, 3, 3))
+def voted_world(*makers, trusted=True, per_class=3):
+    evidence, truth = world(counts=(per_class,) * CLASSES)
     everyone = np.concatenate([evidence.anchors.labels, truth]) if trusted else truth
     votes = np.stack([make(everyone) for make in makers], axis=1)
     evidence = evidence._replace(votes=votes, anchors=evidence.anchors if trusted else None)
@@ -50,6 +50,25 @@ def test_a_good_source_outvotes_two_poor_ones():
         accuracy(reviewed(evidence).targets, truth)
         > np.mean(sources.majority(votes) == truth) + 0.1
     )
+
+
+def test_trusted_rows_show_that_a_source_is_better_than_the_model():
+    evidence, truth, _ = voted_world(lambda y: voter(y, 1.0), per_class=30)
+    state = reviewed(evidence)
+    assert accuracy(state.votes.beliefs, truth) < 0.92
+    assert accuracy(state.votes.posteriors, truth) > 0.99
+
+
+@pytest.mark.parametrize(
+    ("rows", "right", "low", "high"),
+    [(200, 0.99, 1.5, 10), (200, 0.55, 0.1, 0.7), (12, 0.99, 1, 1)],
+)
+def test_the_votes_power_follows_their_accuracy_on_enough_trusted_rows(rows, right, low, high):
+    labels = np.arange(rows) % CLASSES
+    beliefs = 0.1 + 0.7 * voter(labels, 0.8, seed=1)
+    rates = (0.1 + 0.7 * np.eye(CLASSES))[:, None]
+    power = sources.fitted_power(beliefs, voter(labels, right)[:, None], rates, labels, 1.0)
+    assert low <= power <= high
 
 
 def test_rules_that_each_vote_for_one_class_are_used_and_other_rows_are_self_trained():
