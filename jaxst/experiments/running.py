@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from jaxst import api
 from jaxst import config as configs
+from jaxst.classifier import load
 from jaxst.errors import JaxstError, located
 from jaxst.experiments import pseudo_labels, rendering
 from jaxst.experiments.cells import Cell, share, task_cells
@@ -122,8 +123,9 @@ def _trained(cell: Cell, cells: Sequence[Cell], data: TaskData, folder: Experime
         labeled=labeled and labeled.table,
         unlabeled=pool and pool.table,
     )
+    model = load(folder.run_path(cell), dtype=cell.config.compute.dtype)
     return {
-        "tests": {name: run.model.evaluate(rows.table) for name, rows in data.tests.items()},
+        "tests": {name: model.evaluate(rows.table) for name, rows in data.tests.items()},
         "rows": run.metrics["rows"],
         # A resumed run knows only the time since its last start.
         "seconds": None if run.metrics["resumed_from_step"] else run.metrics["seconds"],

@@ -112,6 +112,17 @@ def test_workers_share_the_cells_and_later_seeds_reuse_the_compiled_step(first):
     assert two["compiled"] == one["compiled"] > 0
 
 
+def test_test_rows_are_scored_in_the_precision_of_the_settings(first, design, tmp_path):
+    settings = design["settings"] | {"compute.dtype": "bfloat16"}
+    changes = {"seeds": 1, "settings": settings, "methods": {"zero-shot": None}}
+    assert command(tmp_path, design | changes)[0] == 0
+    rough, exact = (
+        results(folder)["toy/zero-shot/seed-0"]["tests"]["dev"]["calibration_error"]
+        for folder in (tmp_path, first[0])
+    )
+    assert 1e-6 < abs(rough - exact) < 0.1
+
+
 def test_only_the_models_asked_for_are_kept_and_they_score_as_reported(first, design):
     cells = first[0] / "out" / "cells"
     assert [path.parts[-3] for path in cells.rglob("model")] == ["seed-1", "seed-1"]
