@@ -92,6 +92,8 @@ def majority(files: Files, seed: int) -> Files:
 
 def trusting(files: Files, seed: int) -> Files:
     """Takes the weak labels for the truth, and leaves the rows without one in the pool."""
+    if isinstance(files["pool_gold"][0]["weak"], list):
+        majority(files, seed)
     voted = [row | {"label": row["weak"]} for row in files["pool_gold"] if row["weak"]]
     return {"labeled": files["labeled"] + voted}
 
@@ -121,8 +123,7 @@ CASES = {
 }
 for name in ("agnews_crowd", "agnews_rules", "mr_llm", "agnews_votes"):
     CASES[name], CASES[f"{name}-ignored"] = Case(name, 3, flags=WEAK), Case(name, 3)
-    if name != "agnews_votes":
-        CASES[f"{name}-trusted"] = Case(name, 3, flags=("--method", "supervised"), rewrite=trusting)
+    CASES[f"{name}-trusted"] = Case(name, 3, flags=("--method", "supervised"), rewrite=trusting)
 
 
 def prepare(case: Case, data: Path, split: Path, seed: int) -> None:
