@@ -156,6 +156,11 @@ class Config:
     def _split_names(cls, names: Any) -> Any:
         return [name.strip() for name in names.split(",")] if isinstance(names, str) else names
 
+    @pydantic.field_validator("weak_labels")
+    @classmethod
+    def _each_column_once(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(names))
+
     @pydantic.field_validator("method")
     @classmethod
     def _known_method(cls, name: str) -> str:

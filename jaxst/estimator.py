@@ -14,7 +14,9 @@ from sklearn.utils.validation import check_is_fitted
 from jaxst import config as configs
 from jaxst.api import train
 from jaxst.data import tables
+from jaxst.data.cells import parsed
 from jaxst.data.label_lists import label_lists
+from jaxst.data.labels import cell_votes
 from jaxst.errors import JaxstError
 from jaxst.methods import Method
 
@@ -66,7 +68,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         """
         given = {} if self.classes is None else {"classes": self.classes}
         settings = configs.parse(self.config, given)
-        records = _records(X, settings, weak_labels)
+        records = _records(X, settings, weak_labels, has_y=y is not None)
         lists, columns = label_lists(y, list(settings.classes or ()))
         self._is_matrix = columns is not None
         if lists is None:
@@ -82,6 +84,12 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             )
         rows = list(zip(records, labels, strict=True))
         unlabeled = [record for record, label in rows if label is None]
+        weak = [name for name in records[0] if name.startswith(_WEAK)]
+        if weak and not unlabeled:
+            raise JaxstError(
+                "Every row has a trusted label in y, so the weak labels have no use. Mark the "
+                "other rows with -1 in y, or leave y out."
+            )
         run = train(
             self.config,
             labeled=[record | {"label": label} for record, label in rows if label is not None]
@@ -93,14 +101,14 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             model=self.model,
             seed=self.random_state,
             multi_label=True if lists is not None else None,
-            weak_labels=[name for name in records[0] if name.startswith(_WEAK)] or None,
+            weak_labels=weak or None,
             # The records have their own columns, and each y is one class, even "[2, 5]".
             data=dataclasses.asdict(tables.ReadOptions(label_separator="none")),
         )
         self._options, self._weak_columns = settings.data, settings.weak_labels
         self.model_, self.metrics_ = run.model, run.metrics
         if not len(classes):  # The classes are the votes, and keep their type.
-            votes = {_key(vote): vote for record in records for vote in record.get(_WEAK, ())}
+            votes = {_key(vote): vote for row in records for name in weak for vote in row[name]}
             classes = np.array([votes.get(_key(name), name) for name in run.model.classes])
         self.classes_ = classes
         return self
@@ -112,7 +120,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         labels = [None] * rows if y is None else np.asarray(y, object).ravel().tolist()
         originals = _before_encoding(labels)
         known = _are_labeled(originals, settings.classes or (), settings.data)
-        _warn_if_minus_one_may_be_a_class(originals, settings)
+        _warn_if_minus_one_may_be_a_class(originals, settings, "Rows with y = -1")
         described = {_key(name): text for name, text in (settings.classes or {}).items()}
         # A class takes its spelling and type from `y` if it occurs there.
         values: dict[str, Any] = {_key(name): name for name in settings.classes or ()}
@@ -198,7 +206,9 @@ def _keys(labels: Iterable[Any] | None) -> set[str]:
     return set(map(_key, labels or ()))
 
 
-def _records(X: Any, settings: configs.Config, weak_labels: Any) -> list[dict[str, Any]]:
+def _records(
+    X: Any, settings: configs.Config, weak_labels: Any, has_y: bool
+) -> list[dict[str, Any]]:
     """Each row's texts and weak labels."""
     rows = _read(X, settings.data, settings.weak_labels)
     columns = {name: rows.table[name].to_pylist() for name in rows.text_columns}
@@ -206,24 +216,37 @@ def _records(X: Any, settings: configs.Config, weak_labels: Any) -> list[dict[st
         raise JaxstError(
             f"X has no column {missing[0]!r} of weak labels. Add it, or pass weak_labels to fit."
         )
-    columns |= {f"{_WEAK} {name}": rows.extra(name) for name in settings.weak_labels}
-    if weak_labels is not None:
-        columns[_WEAK] = _weak_cells(weak_labels, settings)
-        if len(columns[_WEAK]) != len(rows):
+    # A DataFrame's own cells keep their type, which the classes then take.
+    weak = {
+        f"{_WEAK} {name}": X[name] if name in getattr(X, "columns", ()) else rows.extra(name)
+        for name in settings.weak_labels
+    }
+    for name, given in (weak | ({} if weak_labels is None else {_WEAK: weak_labels})).items():
+        cells = [_votes(cell, settings.data) for cell in np.asarray(given, object).tolist()]
+        if len(cells) != len(rows):
             raise JaxstError(
-                f"X has {len(rows)} rows and weak_labels has {len(columns[_WEAK])}. Give one a row."
+                f"X has {len(rows)} rows and weak_labels has {len(cells)}. Give one a row."
             )
+        if not has_y:
+            votes = [vote for cell in cells for vote in cell]
+            _warn_if_minus_one_may_be_a_class(votes, settings, "Weak labels of -1")
+        columns[name] = [_with_abstentions(cell, settings) for cell in cells]
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
-def _weak_cells(weak_labels: Any, settings: configs.Config) -> list[list[Any]]:
-    """Each row's votes. As in `y`, -1 abstains unless it is listed as a class."""
-    cells = []
-    for cell in np.asarray(weak_labels, object).tolist():
-        votes = list(cell) if isinstance(cell, list | tuple | np.ndarray) else [cell]
-        marks = _are_labeled(votes, settings.classes or (), settings.data)
-        cells.append([vote if mark else None for vote, mark in zip(votes, marks, strict=True)])
-    return cells
+def _votes(cell: Any, options: tables.ReadOptions) -> list[Any]:
+    """A cell's votes, in their own type. A string may hold several, as in a file."""
+    if isinstance(cell, str) and options.label_separator != "none":
+        cell = parsed(cell)
+        if options.label_separator and isinstance(cell, str):
+            return cell_votes(cell, options) or []
+    return list(cell) if isinstance(cell, list | tuple | np.ndarray) else [cell]
+
+
+def _with_abstentions(votes: list[Any], settings: configs.Config) -> list[Any]:
+    """As in `y`, -1 abstains unless it is listed as a class."""
+    marks = _are_labeled(votes, settings.classes or (), settings.data)
+    return [vote if mark else None for vote, mark in zip(votes, marks, strict=True)]
 
 
 def _read(X: Any, options: tables.ReadOptions, extra: Sequence[str] = ()) -> tables.Rows:
@@ -246,12 +269,14 @@ def _are_labeled(
     return [tables.label_key(label) not in marks for label in labels]
 
 
-def _warn_if_minus_one_may_be_a_class(labels: list[Any], settings: configs.Config) -> None:
+def _warn_if_minus_one_may_be_a_class(
+    labels: list[Any], settings: configs.Config, subject: str
+) -> None:
     keys = set(map(tables.label_key, labels)) - {""}
     is_scale = keys <= {"-1", "0", "1"} or "-2" in keys
     if "-1" in keys and "1" in keys and is_scale and not settings.classes:
         warnings.warn(
-            "Rows with y = -1 are taken as unlabeled. If -1 is a class, list it, as in "
+            f"{subject} are taken as unlabeled. If -1 is a class, list it, as in "
             "classes=[-1, 0, 1]. If it is not, classes=[0, 1] turns this warning off.",
             stacklevel=3,
         )

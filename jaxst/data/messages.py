@@ -1,7 +1,7 @@
 """Helpers that format counts, names and row numbers for notes and errors."""
 
 import itertools
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 _SHOWN = 10
@@ -21,6 +21,12 @@ def listed(names: Collection[str], most: int = 20) -> str:
     """The first few names in quotes, and how many follow."""
     shown = ", ".join(map(quoted, itertools.islice(names, most)))
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def tallied(counts: Mapping[str, int], most: int = 20) -> str:
+    """Like `listed`, with each name's count."""
+    shown = ", ".join(f"{quoted(n)} ({c:,})" for n, c in itertools.islice(counts.items(), most))
+    return shown if len(counts) <= most else f"{shown} and {len(counts) - most:,} more"
 
 
 @dataclass

@@ -3,19 +3,20 @@
 import collections
 import functools
 import re
+import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from jaxst.data.labels import label_key, usual_spellings
-from jaxst.data.messages import counted, quoted
+from jaxst.data.labels import label_key
+from jaxst.data.messages import Places, counted, quoted, tallied
 from jaxst.data.tables import Rows
 
-# Spaces and punctuation, but not the sign or the decimal point of a number.
-_PUNCTUATION = re.compile(r"(?![-.]\d)[\W_]")
-# Without other evidence of the classes, a value is one if it is this common beside the median one.
-_RAREST_CLASS = 0.05
+# This punctuation tells classes apart, as in -1, 1.5, 1/2, A- and C#.
+_MEANINGFUL = re.compile(r"[-.](?=\d)|(?<=\d)\S(?=\d)|(?<=\w)[-#*](?!\w)")
+# If this share of the lists have one length, the others are probably slips.
+_USUAL_LENGTH_SHARE = 0.9
 _MOST_VOTES, _VALUES_SHOWN = 255, 5
 
 Cell = list[str | None] | None
@@ -33,19 +34,33 @@ class Votes(NamedTuple):
     same_text: np.ndarray
     notes: list[str]
 
+    @property
+    def varies(self) -> np.ndarray:
+        """Masks the sources that are neither blank nor the same on every pool row."""
+        return np.ptp(self.pool, axis=0).any(axis=1)
+
+    def for_training(self, rows: np.ndarray) -> np.ndarray:
+        """The votes of the labeled rows and the pool's `rows`, with zeros for constant sources."""
+        return np.concatenate([self.labeled, self.pool[rows]]) * self.varies[:, None]
+
 
 def count_votes(
     labeled: Rows | None, pool: Rows, columns: Sequence[str], classes: Sequence[str]
 ) -> Votes:
-    """In a column whose lists have one length, each position is a source. Else the column is."""
-    match, known = _matcher(classes), len(labeled or ())
-    names, parts, notes = [], [], []
+    """In a column whose lists have one length, each position is a source. Else the column is.
+
+    A labeled row without votes has those of its text in the pool.
+    """
+    match, known = matcher(classes), len(labeled or ())
+    names, parts, notes = [], [], list[str]()
     for column in columns:
-        cells = (labeled.extra(column) if labeled else []) + pool.extra(column)
-        lengths = {len(cell) for cell in cells if cell and any(cell)}
-        width = lengths.pop() if len(lengths) == 1 else 1
+        cells = pool.extra(column)
+        width = _width(cells, pool.numbers, column, notes)
+        if labeled:
+            aligned = _aligned(labeled, column, width, notes)
+            cells = with_votes_of(aligned, pool, column).extra(column) + cells
         counts, unmatched = np.zeros((len(cells), width, len(classes)), np.uint8), []
-        for row, position, value in _each_vote(cells):
+        for row, position, value in each_vote(cells):
             if (number := match(value)) is None:
                 unmatched.append(value)
             elif counts[row, position % width, number] < _MOST_VOTES:
@@ -59,43 +74,77 @@ def count_votes(
     return Votes(names, votes[:known], votes[known:], same_text, notes)
 
 
-def voted_classes(pool: Rows, columns: Sequence[str]) -> set[str]:
-    """The values that are common enough to be classes, each in its commonest spelling."""
-    values = collections.Counter(
-        v for column in columns for *_, v in _each_vote(pool.extra(column))
+def with_votes_of(rows: Rows, others: Rows, column: str) -> Rows:
+    """Gives each row without votes in `column` those that its text has among the `others`."""
+    wanted = set(rows.each_text())
+    theirs = zip(others.each_text(), others.extra(column), strict=True)
+    known = {text: cell for text, cell in theirs if text in wanted and _length(cell)}
+    own = zip(rows.each_text(), rows.extra(column), strict=True)
+    return rows.with_extra(column, [cell if _length(cell) else known.get(t) for t, cell in own])
+
+
+def _length(cell: Cell) -> int:
+    return len(cell) if cell and any(cell) else 0
+
+
+def _width(cells: Sequence[Cell], numbers: np.ndarray, column: str, notes: list[str]) -> int:
+    """The number of sources in a column. A note names the rows if only a few spoil the lists."""
+    lengths = np.array(list(map(_length, cells)))
+    if not lengths.any():
+        return 1
+    usual = int(np.bincount(lengths[lengths > 0]).argmax())
+    if not (odd := Places.of("row", numbers[(lengths > 0) & (lengths != usual)])):
+        return usual
+    if usual > 1 and np.mean(lengths[lengths > 0] == usual) >= _USUAL_LENGTH_SHARE:
+        notes.append(
+            f"In {quoted(column)}, the lists have {usual} votes except on {odd}, so all the votes "
+            "count as one source. To judge each position, fill those lists up with null."
+        )
+    return 1
+
+
+def _aligned(labeled: Rows, column: str, width: int, notes: list[str]) -> Rows:
+    """Blanks the cells whose votes cannot be assigned to the pool's `width` sources."""
+    cells = labeled.extra(column)
+    is_odd = np.array([width > 1 and _length(cell) not in (0, width) for cell in cells])
+    if odd := Places.of("row", labeled.numbers[is_odd]):
+        notes.append(
+            f"{labeled.name}, {odd}: {quoted(column)} is not a list of {width} votes, as it is in "
+            "the pool, so those votes are not used."
+        )
+    return labeled.with_extra(
+        column, [None if o else c for o, c in zip(is_odd, cells, strict=True)]
     )
-    usual, spellings = usual_spellings(values), dict[str, str]()
-    totals = collections.Counter[str]()
-    for value, count in values.most_common():
-        totals[spellings.setdefault(_loose_key(value) or value, usual[value])] += count
-    if not totals:
-        return set()
-    median = np.median(np.repeat(list(totals.values()), list(totals.values())))
-    return {value for value, count in totals.items() if count >= _RAREST_CLASS * median}
 
 
-def _each_vote(cells: Sequence[Cell]) -> Iterator[tuple[int, int, str]]:
+def each_vote(cells: Sequence[Cell]) -> Iterator[tuple[int, int, str]]:
     for row, cell in enumerate(cells):
         yield from ((row, place, value) for place, value in enumerate(cell or ()) if value)
 
 
-def _matcher(classes: Sequence[str]) -> Callable[[str], int | None]:
+def matcher(classes: Sequence[str]) -> Callable[[str], int | None]:
     """Finds a value's class, even if its case, spaces or punctuation differ."""
     exact = {label_key(name): number for number, name in enumerate(classes)}
-    keys = list(map(_loose_key, classes))
+    keys = list(map(loose_key, classes))
     loose = {key: number for number, key in enumerate(keys) if key and keys.count(key) == 1}
-    return functools.cache(lambda value: exact.get(label_key(value), loose.get(_loose_key(value))))
+    return functools.cache(lambda value: exact.get(label_key(value), loose.get(loose_key(value))))
 
 
-def _loose_key(value: str) -> str:
-    return _PUNCTUATION.sub("", label_key(value))
+def loose_key(value: str) -> str:
+    """`label_key` without spaces and punctuation. Symbols such as + and < stay."""
+    key = label_key(value)
+    key = key.replace("*", "") if key.startswith("*") else key  # Markdown's emphasis
+    kept = {match.start() for match in _MEANINGFUL.finditer(key)}
+    return "".join(
+        char
+        for at, char in enumerate(key)
+        if at in kept or not (char in " `" or unicodedata.category(char).startswith("P"))
+    )
 
 
 def _unmatched_note(column: str, values: list[str]) -> str:
-    common = collections.Counter(values).most_common()
-    shown = ", ".join(f"{quoted(value)} ({count:,})" for value, count in common[:_VALUES_SHOWN])
-    more = f" and {counted(len(common) - _VALUES_SHOWN, 'other')}" * (len(common) > _VALUES_SHOWN)
+    shown = tallied(dict(collections.Counter(values).most_common()), _VALUES_SHOWN)
     return (
         f"In {quoted(column)}, {counted(len(values), 'weak label')} named no class and counted as "
-        f"blank: {shown}{more}. If one of them is a class, list all the classes with --classes."
+        f"blank: {shown}. If one of them is a class, list all the classes with --classes."
     )

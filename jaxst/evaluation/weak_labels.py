@@ -35,7 +35,8 @@ class WeakLabelAudit(NamedTuple):
     """The verdict on each pool row's weak labels.
 
     Attributes:
-      voted: [pool], the commonest vote of the sources that were used, or -1.
+      voted: [pool], the commonest vote of the sources that were used, or -1. A tie goes to the
+        likeliest class if that is among the tied.
       beliefs, posteriors: as in `VoteFindings`, for the whole pool.
       is_trusted: [pool], a mask of the rows whose text has a trusted label.
       wrong: the other rows whose commonest vote is not their likeliest class, worst first.
@@ -73,8 +74,10 @@ def audit_weak_labels(
     is_trusted = votes.same_text >= 0
     posteriors[is_trusted] = np.eye(beliefs.shape[1])[trusted[votes.same_text[is_trusted]]]
 
-    voted = sources.majority(used)
-    wrong = np.flatnonzero((voted >= 0) & (voted != posteriors.argmax(axis=1)) & ~is_trusted)
+    totals, best = used.sum(axis=1), posteriors.argmax(axis=1)
+    is_leading = totals[np.arange(len(best)), best] == totals.max(axis=1)
+    voted = np.where(is_leading & totals.any(axis=1), best, sources.majority(used))
+    wrong = np.flatnonzero((voted >= 0) & (voted != best) & ~is_trusted)
     wrong = wrong[np.argsort(posteriors[wrong, voted[wrong]], kind="stable")]
     qualities = [
         _quality(name, votes.pool[:, s], votes.labeled[:, s], trusted, posteriors, found.is_used[s])
@@ -94,7 +97,7 @@ def _quality(
     coverage = float(votes.any(axis=1).mean())
     checked = int(on_trusted[np.arange(len(trusted)), trusted].sum()), int(on_trusted.sum())
     if not is_used:
-        fault = "is no better than chance"
+        fault = "is not clearly better than chance"
         if not np.ptp(votes, axis=0).any():
             fault = "is the same on every row" if coverage else "is blank"
         return SourceQuality(name, coverage, None, *checked, [], fault)

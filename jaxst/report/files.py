@@ -26,7 +26,8 @@ class Context(NamedTuple):
       history: what training did with the pool rows.
       picked: as in `Evidence`.
       weak_labels: the names of the columns of weak labels.
-      columns: the column names that the user chose, which `label_next.csv` repeats.
+      columns: the column names that the user chose, which the files to fill in repeat.
+      audit: whether to write `audit.csv` and `label_next.csv`.
       label_next: how many rows to suggest for labeling.
     """
 
@@ -40,6 +41,7 @@ class Context(NamedTuple):
     picked: np.ndarray | None
     weak_labels: Sequence[str]
     columns: Roles
+    audit: bool
     label_next: int
     summary: Summary
 
@@ -58,7 +60,7 @@ def report_files(
             (_text(labeled, row), tables.in_words(given[row]), classes[suggested], probability)
             for row, _, suggested, probability in results.suspects[:_EXAMPLES_SHOWN]
         ]
-    if audit is not None and pool is not None:
+    if run.audit and audit is not None and pool is not None:
         rows = worth_labeling(audit, pool, labeled, run.label_next)
         answers, space = list(audit.answers(results.space, classes)), results.space
         guesses = [answers[row] for row in rows]
@@ -70,7 +72,7 @@ def report_files(
         groups = [(size, [_text(pool, r) for r in shown]) for size, shown in results.far_groups]
     if (weak := results.weak_labels) and pool is not None:
         made["wrong_labels.csv"] = weak_labels.wrong_labels_table(
-            weak, pool, run.weak_labels, classes
+            weak, pool, run.weak_labels, run.columns, classes
         )
         made["cleaned_labels.csv"] = weak_labels.cleaned_table(weak, pool, classes)
         for row in weak.wrong[:_EXAMPLES_SHOWN]:

@@ -92,7 +92,10 @@ def _next_step(results: Results, classes: Sequence[str], truncated: float) -> st
             f"Raise --max-length or --windows, because {truncated:.0%} of the texts were cut short."
         )
     if results.weak_labels and (wrong := len(results.weak_labels.wrong)):
-        return f"Correct the worst of the {wrong:,} rows in wrong_labels.csv, for --labeled."
+        return (
+            f"Label the worst of the {wrong:,} rows in wrong_labels.csv, and train again with "
+            "--update and that file as --labeled."
+        )
     if accuracy.low <= accuracy.commonest_accuracy:
         return f"Label {label_more}. The model does not yet clearly beat the commonest class."
     if results.confusions and len(classes) > 2:

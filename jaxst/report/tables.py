@@ -102,11 +102,9 @@ def label_next_table(
 
     A labeled row that an earlier run `picked` keeps a guess, by which a later run knows it.
     """
-    first = list(named.text) or asked.text_columns[:1]
-    second = [named.pair or "text_b"] if asked.is_pair else []
-    header = [*first, *second, named.label or "label", GUESS_COLUMN]
+    header, gap = columns_to_fill_in(asked, named)
     yield [*header, *(name + "_" * (name in header) for name in ("id", "choose_from"))]
-    gap, choices = [None] * (len(first) - 1), " | ".join(described)  # A joined text goes first.
+    choices = " | ".join(described)
     for (text, *pair), guess, name in zip(text_parts(asked), guesses, row_ids(asked), strict=True):
         yield [text, *gap, *pair, None, guess, name, choices]
     if labeled is not None:
@@ -121,6 +119,17 @@ def label_next_table(
     for name, description, skipped in zip(described, describe(described), is_none, strict=True):
         if label_key(name) not in known and not asked.is_pair and not skipped:
             yield [description, *gap, name, name, None, None]
+
+
+def columns_to_fill_in(rows: Rows, named: Roles) -> tuple[list[str], list[None]]:
+    """The columns of a table that the run can read back: the texts, the label and the guess.
+
+    Returns:
+      Their names, and the blank cells after the first text. A joined text fills only one column.
+    """
+    first = list(named.text) or rows.text_columns[:1]
+    second = [named.pair or "text_b"] if rows.is_pair else []
+    return [*first, *second, named.label or "label", GUESS_COLUMN], [None] * (len(first) - 1)
 
 
 def given_labels(rows: Rows) -> Sequence[Answer]:

@@ -5,29 +5,31 @@ from typing import Any
 
 import numpy as np
 
-from jaxst.data.tables import GUESS_COLUMN, Rows
+from jaxst.data.tables import GUESS_COLUMN, Roles, Rows
 from jaxst.evaluation.weak_labels import WeakLabelAudit
-from jaxst.report.tables import Row, rounded, row_ids, text_parts
+from jaxst.report.tables import Row, columns_to_fill_in, rounded, row_ids, text_parts
 
 
 def wrong_labels_table(
-    audit: WeakLabelAudit, pool: Rows, columns: Sequence[str], classes: Sequence[str]
+    audit: WeakLabelAudit, pool: Rows, columns: Sequence[str], named: Roles, classes: Sequence[str]
 ) -> Iterator[Row]:
-    """Lists the rows whose weak label is probably wrong, worst first."""
-    yield [
-        *("row", "id", *pool.text_columns, "weak_label", "weak_label_probability"),
-        *("suggested_label", "suggested_probability", "probability_from_text_alone", "votes"),
-    ]
+    """Lists the rows whose weak label is probably wrong, worst first, with a label to fill in."""
+    header, gap = columns_to_fill_in(pool, named)
+    evidence = ("weak_label", "weak_label_probability", "suggested_label", "suggested_probability")
+    others = (*evidence, "probability_from_text_alone", "votes", "row", "id")
+    yield [*header, *(name + "_" * (name in header) for name in others)]
     rows = pool.take(audit.wrong)
     votes = zip(*map(rows.extra, columns), strict=True)
     described = zip(rows.numbers.tolist(), row_ids(rows), text_parts(rows), votes, strict=True)
-    for row, (number, name, parts, cells) in zip(audit.wrong, described, strict=True):
+    for row, (number, name, (text, *pair), cells) in zip(audit.wrong, described, strict=True):
         voted, found = audit.voted[row], audit.posteriors[row]
         best = found.argmax()
         yield [
-            *(number, name, *parts, classes[voted], rounded(found[voted])),
+            *(text, *gap, *pair, None, classes[audit.beliefs[row].argmax()]),
+            *(classes[voted], rounded(found[voted])),
             *(classes[best], rounded(found[best]), rounded(audit.beliefs[row, best])),
             " | ".join(vote or "-" for cell in cells for vote in cell or [None]),
+            *(number, name),
         ]
 
 

@@ -64,6 +64,8 @@ def model_card(pretrained: Pretrained, spec: Spec, metrics: Mapping[str, Any]) -
     caveat = "It may repeat the base model's mistakes and biases."
     if spec.is_pretraining:
         caveat = _TEACHER
+    elif (metrics.get("weak_labels") or {}).get("covered"):
+        caveat = f"It learnt from untrusted labels, which it corrected by its own guesses. {caveat}"
     elif rows["unlabeled"]:
         caveat = f"Labels for unlabeled rows were the model's own guesses. {caveat}"
     prefix = ""

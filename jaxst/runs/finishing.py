@@ -22,7 +22,7 @@ from jaxst.runs.monitor import Monitor
 from jaxst.runs.saved_model import SavedModel
 from jaxst.runs.setup import Setup
 from jaxst.runs.task import CheckedTask
-from jaxst.runs.updating import Earlier
+from jaxst.runs.updating import TRUSTED_VOTES, Earlier, vote_lines
 from jaxst.training import hosts
 from jaxst.training.mesh import to_host
 
@@ -73,8 +73,10 @@ def _evaluate(task: CheckedTask, setup: Setup, outcome: Outcome, monitor: Monito
     if audited and pool and len(audited) < len(pool):
         audited = tokenize(pool.each_text(), setup.pretrained.tokenizer, setup.spec.wording)
     baseline: Baseline = "earlier model" if setup.continues else "zero-shot"
-    if job.labeled or task.votes:
-        baseline = "weak labels as they are" if task.votes else "labels only"
+    if job.votes is not None and job.votes.any():
+        baseline = "weak labels as they are"
+    elif job.labeled:
+        baseline = "labels only"
     whole = WholePool(audited, setup.sample, task.votes)
     return evaluate(job, outcome, baseline, setup.test, whole, monitor.track)
 
@@ -114,6 +116,7 @@ def _report_context(
         picked=setup.job.picked,
         weak_labels=setup.config.weak_labels,
         columns=setup.spec.columns or Roles(()),
+        audit=setup.config.report.audit,
         label_next=setup.config.report.label_next,
         summary=summary,
     )
@@ -130,6 +133,8 @@ def _write(
     folder.write_model(saved.write)
     if saved.examples:
         folder.write(EXAMPLES_FILE, example_lines(saved.examples))
+    if context.weak_labels and context.labeled:
+        folder.write(TRUSTED_VOTES, vote_lines(context.labeled, context.weak_labels))
     if entries := setup.job.cache and setup.job.cache.entries():
         encoder = stored_embeddings.encoder_digest(setup.pretrained, setup.config.compute.dtype)
         folder.write_bytes(

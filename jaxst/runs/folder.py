@@ -31,7 +31,7 @@ _RESULTS |= {
     "examples.jsonl",
     "embeddings.npz",
 }
-_RESULTS |= {"wrong_labels.csv", "cleaned_labels.csv"}
+_RESULTS |= {"wrong_labels.csv", "cleaned_labels.csv", "trusted_votes.jsonl"}
 _WRITTEN = {"checkpoints", "rounds", "tensorboard", "log.jsonl", "config.yaml"}
 _WRITTEN |= _RESULTS | {_PARTIAL_MODEL}
 # TensorStore reads these as parts of a URL, and would write checkpoints elsewhere.

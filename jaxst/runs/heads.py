@@ -100,9 +100,12 @@ def fit_to_task(
             "Remove that setting, or give labeled rows with --labeled."
         )
     if missing := [name for number, name in enumerate(classes) if number not in seen]:
+        votes = " and no usable weak labels" * bool(config.weak_labels)
         raise JaxstError(
-            f"The class {missing[0]!r} has no labeled rows. Label some, or drop it from --classes."
-            + f" An entailment model needs none: --model {ENTAILMENT_MODEL}." * (not needs_probe)
+            f"The class {missing[0]!r} has no labeled rows{votes}. Label some, or drop it from "
+            "--classes."
+            + f" An entailment model needs none: --model {ENTAILMENT_MODEL}."
+            * (not needs_probe)
         )
     return StartingModel(with_new_head(pretrained, classes, key), spec, True)
 

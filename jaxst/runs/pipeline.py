@@ -67,6 +67,9 @@ def _read_task(
         merge=earlier and functools.partial(earlier.labeled_rows, config.data, config.none_class),
         none_class=config.none_class,
     )
+    if earlier and inputs.labeled:
+        labeled = earlier.with_trusted_votes(inputs.labeled, config.weak_labels)
+        inputs = dataclasses.replace(inputs, labeled=labeled)
     for note in inputs.notes:
         say(note)
     if not stored:

@@ -125,7 +125,7 @@ def prepare(
         linear_head=linear_head,
         sentence_encoder=linear_head and pretrained.architecture.is_sentence_encoder,
         picked=picked,
-        votes=task.votes and np.concatenate([task.votes.labeled, task.votes.pool[sample]]),
+        votes=task.votes and task.votes.for_training(sample),
         none_class=task.none_class,
         cache=cache,
     )
@@ -218,7 +218,8 @@ def _learnable(task: CheckedTask) -> set[int]:
     labels = task.labels.get("labeled") if task.needs.uses_labels else None
     seen = set() if labels is None else set(labels.tolist())
     if task.votes:
-        return seen | set(np.flatnonzero(task.votes.pool.any(axis=(0, 1))).tolist())
+        is_voted = task.votes.pool[:, task.votes.varies].any(axis=(0, 1))
+        return seen | set(np.flatnonzero(is_voted).tolist())
     return seen if task.none_class is None else seen | {task.none_class}
 
 

@@ -6,8 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from jaxst.config import Config
-from jaxst.data.messages import listed
-from jaxst.data.votes import Votes, count_votes, voted_classes
+from jaxst.data.messages import listed, tallied
+from jaxst.data.tables import Rows
+from jaxst.data.voted_classes import suspect_voted_classes, voted_classes
+from jaxst.data.votes import Votes, count_votes
 from jaxst.errors import JaxstError
 from jaxst.methods import Method, Needs
 from jaxst.methods.compat import needs_of
@@ -66,13 +68,9 @@ def check_task(config: Config, method: Method, inputs: Inputs) -> CheckedTask:
     saved = read_spec(Path(config.model).expanduser()) if config.model else None
     earlier = saved.classes if saved and saved.has_task else ()
     given = dict.fromkeys(needs.classes) if needs.classes and not config.classes else config.classes
-    voted = set[str]()
+    voted, fallback = list[str](), config.template.default_classes or earlier
     if config.weak_labels and inputs.pool and inputs.labeled is None and given is None:
-        voted = voted_classes(inputs.pool, config.weak_labels)
-        notes.append(
-            f"The classes are the common weak labels: {listed(sorted(voted))}. See --classes."
-        )
-    fallback = config.template.default_classes or earlier
+        voted = _classes_from_votes(config, inputs.pool, notes)
     classes = choose_classes(given, inputs.labeled, fallback, voted, config.none_class)
     names, rewordings = list(classes), []
     if implements(method, Reworder):
@@ -115,6 +113,18 @@ def default_model(config: Config, needs: Needs, inputs: Inputs) -> str:
     can_fit_head = _has_teacher(config, needs, inputs) or (needs.uses_labels and has_labels)
     is_linear = can_fit_head and not heads.asks_entailment(config)
     return needs.model or (heads.SENTENCE_MODEL if is_linear else ENTAILMENT_MODEL)
+
+
+def _classes_from_votes(config: Config, pool: Rows, notes: list[str]) -> list[str]:
+    counts = voted_classes(pool, config.weak_labels)
+    if len(counts) < 2:
+        raise JaxstError(
+            f"The weak labels in {listed(config.weak_labels)} are blank or name only one class, "
+            "and a classifier needs two. Check --weak-labels, or give trusted rows with --labeled."
+        )
+    notes.append(f"The classes are the common weak labels: {tallied(counts)}. See --classes.")
+    notes.extend(suspect_voted_classes(pool, config.weak_labels, list(counts), config.none_class))
+    return list(counts)
 
 
 def _has_teacher(config: Config, needs: Needs, inputs: Inputs) -> bool:

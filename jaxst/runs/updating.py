@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import json
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -16,13 +17,14 @@ from jaxst.data import tables
 from jaxst.data.messages import counted, listed
 from jaxst.data.tables import GUESS_COLUMN, ReadOptions, Roles, Rows
 from jaxst.data.templates import Text
+from jaxst.data.votes import with_votes_of
 from jaxst.errors import JaxstError
 from jaxst.runs.examples import Labeled, read_examples
 from jaxst.runs.folder import RunFolder
 from jaxst.runs.inputs import named_columns
 from jaxst.runs.settings import Flat, as_layer
 
-LABEL_NEXT = "label_next.csv"
+LABEL_NEXT, TRUSTED_VOTES = "label_next.csv", "trusted_votes.jsonl"
 
 
 class Earlier(NamedTuple):
@@ -110,6 +112,19 @@ class Earlier(NamedTuple):
         earlier = tables.read(kept, labels="required", lists=True)
         return tables.concat([dataclasses.replace(earlier, name=self.folder.name), new])
 
+    def with_trusted_votes(self, labeled: Rows, columns: Sequence[str]) -> Rows:
+        """Restores the weak labels that the earlier run's labeled rows had."""
+        if not columns or not (self.folder.path / TRUSTED_VOTES).exists():
+            return labeled
+        with self._local(TRUSTED_VOTES) as file:
+            stored = [json.loads(line) for line in file.read_bytes().splitlines()]
+        texts = [row["text"] for row in stored]
+        earlier = tables.read([t if isinstance(t, str) else tuple(t) for t in texts])
+        for column in columns:
+            earlier = earlier.with_extra(column, [row["votes"].get(column) for row in stored])
+            labeled = with_votes_of(labeled, earlier, column)
+        return labeled
+
     def with_new_classes(self, labeled: Rows, notes: list[str]) -> dict[str, str | None]:
         known = tables.label_keys(self.classes)
         new = [name for name in labeled.label_counts() if tables.label_key(name) not in known]
@@ -183,6 +198,12 @@ class Earlier(NamedTuple):
         with tempfile.TemporaryDirectory() as scratch:
             Path(scratch, name).write_bytes((self.folder.path / name).read_bytes())
             yield Path(scratch, name)
+
+
+def vote_lines(labeled: Rows, columns: Sequence[str]) -> Iterator[str]:
+    """The lines of `TRUSTED_VOTES`. A pair's `text` is a list of two."""
+    for text, *cells in zip(labeled.each_text(), *map(labeled.extra, columns), strict=True):
+        yield json.dumps({"text": text, "votes": dict(zip(columns, cells, strict=True))}) + "\n"
 
 
 def _record(text: Text, label: str | list[str]) -> dict[str, Any]:

@@ -25,7 +25,7 @@ def fit_head(
 
     Args:
       embeddings: [n, width].
-      labels: [n] class indices, of at least two classes.
+      labels: [n] class indices.
       inverse_penalty: scikit-learn's `C`. A smaller value regularises more.
       weights: [n] weights of the rows; by default all 1.
       rough: Whether to stop at a looser tolerance, which is faster.
@@ -33,6 +33,9 @@ def fit_head(
     """
     from sklearn.linear_model import LogisticRegression  # Slow to import; prediction skips it.
 
+    if classes and np.ptp(labels) == 0:  # scikit-learn refuses a single class.
+        bias = np.where(np.arange(classes) == labels[0], 0, _ABSENT).astype(np.float32)
+        return {"kernel": np.zeros((embeddings.shape[1], classes), np.float32), "bias": bias}
     # Scaling the embeddings to an average norm of 1 lets one penalty suit every encoder.
     scale = np.sqrt(np.mean(np.sum(np.square(embeddings, dtype=np.float64), axis=1))) or 1.0
     # Weighting every row equals setting `C`, whose name differs between scikit-learn's versions.

@@ -1,7 +1,9 @@
+import numpy as np
 import pytest
 
 from jaxst.data import tables
-from jaxst.data.votes import count_votes, voted_classes
+from jaxst.data.voted_classes import suspect_voted_classes, voted_classes
+from jaxst.data.votes import count_votes
 
 
 def pool(cells):
@@ -31,6 +33,11 @@ def test_a_label_matches_despite_case_spaces_and_punctuation_and_others_are_repo
         ("1.0", ("0", "1"), [0, 1]),
         ("c", ("C++", "C#"), [0, 0]),
         ("c#", ("C++", "C#"), [0, 1]),
+        ("C++", ("C", "Java"), [0, 0]),
+        ("C#", ("C", "Java"), [0, 0]),
+        ("**A-**", ("A", "A-"), [0, 1]),
+        ("# `Java`", ("C", "Java"), [0, 1]),
+        ("1/2", ("12", "1"), [0, 0]),
     ],
 )
 def test_punctuation_that_carries_meaning_is_kept(cell, classes, expected):
@@ -47,4 +54,51 @@ def test_positions_are_sources_only_in_lists_of_one_length():
 
 def test_without_other_evidence_the_common_values_are_the_classes():
     cells = ["good"] * 60 + ["Good!"] * 9 + ["bad"] * 30 + ["I cannot tell"] * 2 + [None] * 50
-    assert voted_classes(pool(cells), ["weak"]) == {"good", "bad"}
+    assert voted_classes(pool([*cells, "godo"]), ["weak"]) == {"good": 69, "bad": 30}
+
+
+@pytest.mark.parametrize(
+    "names", [("C", "C++", "C#"), ("A", "A+", "A-", "A*"), ("<=50K", ">50K"), ("कम", "काम")]
+)
+def test_classes_that_differ_in_a_symbol_or_a_mark_stay_apart(names):
+    assert voted_classes(pool(names * 5), ["weak"]) == dict.fromkeys(names, 5)
+
+
+def test_a_common_refusal_is_no_class_and_a_rare_second_value_is_one():
+    cells = ["ham"] * 140 + ["spam"] * 4 + ["Sorry, I can't determine that."] * 30 + ["hma"]
+    assert voted_classes(pool(cells), ["weak"]) == {"ham": 140, "spam": 4}
+
+
+@pytest.mark.parametrize(
+    ("value", "flag"), [("-1", "--no-label -1"), ("a|b", "--label-separator '|'")]
+)
+def test_a_voted_class_that_suggests_a_misread_gets_a_warning(value, flag):
+    rows = pool(["a", "b", value] * 2)
+    (warning,) = suspect_voted_classes(rows, ["weak"], ["a", "b", value], None)
+    assert flag in warning
+    assert "rows 3, 6" in warning
+
+
+def test_a_few_lists_of_another_length_are_named():
+    found = votes([["positive", "negative"]] * 19 + [["positive"]])
+    assert found.sources == ["weak"]
+    assert "2 votes except on row 20" in found.notes[0]
+
+
+def test_a_trusted_row_keeps_its_own_votes_and_else_has_its_pool_copys():
+    labeled = pool([None, ["positive", "positive"], "positive", None])
+    found = count_votes(labeled, pool([["negative", None]] * 3), ["weak"], ["negative", "positive"])
+    assert found.sources == ["weak[1]", "weak[2]"]
+    assert found.labeled.sum(axis=1).tolist() == [[1, 0], [0, 2], [1, 0], [0, 0]]
+    assert "row 3: 'weak' is not a list of 2 votes" in found.notes[0]
+
+
+def test_training_never_sees_a_constant_source():
+    found = votes([["positive", "positive"], ["negative", "positive"]]).for_training(np.arange(2))
+    assert found.sum(axis=0).tolist() == [[1, 1], [0, 0]]
+
+
+def test_a_trusted_files_label_column_gives_no_votes():
+    rows = [{"text": "text", "label": "a"}]
+    options = tables.ReadOptions(label_column="label")
+    assert tables.read(rows, options, labels="required", extra=["label"]).extras == []

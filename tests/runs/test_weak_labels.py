@@ -6,6 +6,9 @@ import pytest
 
 import jaxst
 from jaxst import JaxstError, cli
+from jaxst.data.votes import Votes
+from jaxst.evaluation.weak_labels import audit_weak_labels
+from jaxst.methods.records import VoteFindings
 from tests import toy
 
 CLASSES = list(toy.TOPICS)
@@ -71,7 +74,60 @@ def test_the_report_judges_each_source_and_compares_with_trusting_them(done):
     assert any("'dead' is blank" in warning for warning in metrics["warnings"])
     assert "weak labels as they are" in metrics["verdict"]["detail"]
     assert metrics["test"]["accuracy"] >= metrics["start"]["accuracy"]
+    assert "learnt from untrusted labels" in (done[0] / "model" / "README.md").read_text()
     assert "Not used: it is blank" in (done[0] / "report.html").read_text()
+
+
+def test_an_update_takes_corrections_from_the_list_and_keeps_every_trusted_rows_votes(
+    done, tmp_path
+):
+    wrong = pd.read_csv(done[0] / "wrong_labels.csv", dtype={"label": object})
+    wrong.loc[:9, "label"] = [TRUTH[row - 1] for row in wrong["row"][:10]]
+    wrong.to_csv(tmp_path / "checked.csv", index=False)
+    run = jaxst.train(update=done[0], labeled=tmp_path / "checked.csv", auto={"rounds": 0})
+    llm = run.metrics["weak_labels"]["sources"][0]
+    assert run.metrics["rows"]["labeled"] == 22
+    assert (llm["trusted_right"], llm["trusted_votes"]) == (8, 20)
+
+
+def test_the_list_reads_back_under_the_runs_columns_and_is_written_without_the_audit(
+    settings, tmp_path
+):
+    pool = POOL.assign(body="=" + POOL["text"]).drop(columns="text")
+    config = settings | {"effort": "quick", "report.audit": False, "data.text_column": "body"}
+    run = jaxst.train(config, unlabeled=pool, weak_labels="llm,llm", out=tmp_path)
+    options = jaxst.data.tables.ReadOptions(text_column="body")
+    texts = jaxst.data.tables.read(tmp_path / "wrong_labels.csv", options).texts()
+    assert texts
+    assert set(texts) <= set(pool["body"])
+    assert len(run.metrics["weak_labels"]["sources"]) == 1
+    assert not (tmp_path / "audit.csv").exists()
+
+
+def test_constant_columns_change_nothing(settings):
+    pool = POOL.assign(a="fruit", b="unknown")
+    alone, beside = (
+        jaxst.train(settings, unlabeled=pool, weak_labels=columns, effort="quick")
+        for columns in ("llm", "llm,a,b")
+    )
+    found = (run.model.predict_proba(POOL["text"][:20]) for run in (alone, beside))
+    np.testing.assert_allclose(*found, atol=1e-4)
+    assert beside.metrics["weak_labels"]["sources"][1]["fault"] == "is the same on every row"
+
+
+def test_a_majority_of_one_class_does_not_stop_a_good_source(settings):
+    pool = POOL.assign(a=["fruit"] * 299 + [None], b=["fruit"] * 299 + [None])
+    pool.loc[299, "llm"] = "fruit"
+    run = jaxst.train(settings, unlabeled=pool, weak_labels="llm,a,b", effort="quick")
+    assert run.model.evaluate(toy.rows(90, 2, topical=5))["accuracy"] > 0.9
+
+
+def test_a_tie_with_the_likeliest_class_is_not_a_wrong_label():
+    tied, beliefs = np.tile(np.eye(2, dtype=np.uint8), (6, 1, 1)), np.tile([0.9, 0.1], (6, 1))
+    votes = Votes(["a", "b"], tied[:0], tied, np.full(6, -1), [])
+    found = VoteFindings(beliefs, beliefs, np.ones(2, bool))
+    audit = audit_weak_labels(votes, np.zeros(0, int), found, np.arange(6), beliefs)
+    assert (audit.voted.tolist(), audit.wrong.tolist()) == ([0] * 6, [])
 
 
 def test_the_command_needs_no_trusted_labels(done, settings, tmp_path):
@@ -98,10 +154,27 @@ def test_the_estimator_takes_weak_labels(settings, in_columns):
     assert estimator.score(X, TRUTH) > 0.9
 
 
-def test_minus_one_abstains_in_the_estimator_and_votes_keep_their_type(settings):
+@pytest.mark.parametrize("form", ["argument", "column", "printed lists"])
+def test_minus_one_abstains_in_the_estimator_and_votes_keep_their_type(settings, form):
     votes = [CLASSES.index(label) if row % 3 or row % 2 else -1 for row, label in enumerate(TRUTH)]
+    config, X = settings | {"effort": "quick"}, POOL[["text"]]
+    if form == "column":
+        config, X, votes = config | {"weak_labels": "llm"}, X.assign(llm=votes), None
+    elif form == "printed lists":
+        votes = [str([vote, -1]) for vote in votes]
+    estimator = jaxst.TextClassifier(config=config)
+    assert estimator.fit(X, weak_labels=votes).classes_.tolist() == [0, 1, 2]
+
+
+def test_the_estimator_warns_if_minus_one_may_be_a_class(settings):
     estimator = jaxst.TextClassifier(config=settings | {"effort": "quick"})
-    assert estimator.fit(POOL["text"], weak_labels=votes).classes_.tolist() == [0, 1, 2]
+    with pytest.warns(UserWarning, match="Weak labels of -1 are taken as unlabeled"):
+        estimator.fit(POOL["text"], weak_labels=[CLASSES.index(label) - 1 for label in TRUTH])
+
+
+def test_the_estimator_refuses_weak_labels_if_every_row_is_trusted(settings):
+    with pytest.raises(JaxstError, match="Every row has a trusted label"):
+        jaxst.TextClassifier(config=settings).fit(POOL["text"], TRUTH, weak_labels=POOL["llm"])
 
 
 def test_a_trusted_label_settles_its_pool_row(settings, tmp_path):
@@ -134,8 +207,8 @@ def test_without_a_usable_source_the_held_out_baseline_is_the_labels(settings):
         ({"method": "nest"}, "no use for --weak-labels"),
         ({"template": "sst2"}, "needs a linear head"),
         ({"finetune.steps": 5}, "fits only the head"),
-        ({"weak_labels": "dead"}, "There are no classes"),
-        ({"classes": "fruit,sport,music"}, "'music' has no labeled rows"),
+        ({"weak_labels": "dead"}, "are blank or name only one class"),
+        ({"classes": "fruit,sport,music"}, "'music' has no labeled rows and no usable weak labels"),
     ],
 )
 def test_what_cannot_work_is_refused(settings, changes, message):

@@ -86,6 +86,8 @@ def read(
     with _open(source, options, labels, trained, merged, extra) as (opened, roles):
         id_column = find_id(opened.records, roles) if ids else None
         kept = {n: c for n in extra if (c := find_column(n, opened.records.schema.names))}
+        if labels == "required":  # Trusted labels must not also count as a source's votes.
+            kept = {name: column for name, column in kept.items() if column != roles.label}
         names = ["text_a", "text_b"] if roles.pair else ["text"]
         fields = dict.fromkeys(names + ["id"] * bool(id_column), pa.string())
         fields |= {EXTRA + name: _STRINGS for name in kept}

@@ -145,6 +145,12 @@ class Rows:
             notes = (*notes, f"No class was chosen on {empty}: read as unlabeled.")
         return dataclasses.replace(self.without_lists(), notes=notes)
 
+    def with_lists(self, labels: Sequence[Sequence[str | None] | None]) -> "Rows":
+        return self._with_column("labels", labels)
+
+    def with_extra(self, name: str, cells: Sequence[Sequence[str | None] | None]) -> "Rows":
+        return self._with_column(EXTRA + name, cells)
+
     def without_lists(self) -> "Rows":
         return dataclasses.replace(self, table=self.table.drop_columns(["labels"] * self.has_lists))
 
@@ -195,6 +201,11 @@ class Rows:
     def _column(self, name: str) -> list[Any]:
         has_column = name in self.table.column_names
         return self.table[name].to_pylist() if has_column else [None] * len(self)
+
+    def _with_column(self, name: str, lists: Sequence[Sequence[str | None] | None]) -> "Rows":
+        table = self.table.drop_columns([name] * (name in self.table.column_names))
+        column = pa.array(lists, pa.list_(pa.string()))
+        return dataclasses.replace(self, table=table.append_column(name, column))
 
     def _where(self, keep: Callable[[pa.RecordBatch], pa.Array]) -> "Rows":
         if all(keep(batch).false_count == 0 for batch in self.batches()):

@@ -54,8 +54,9 @@ def from_votes(view: View, rules: Rules, weighting: Weighting, probe_c: float) -
     if not is_used.any():
         if own is None:
             raise JaxstError(
-                "No column of weak labels is better than chance, so there is nothing to learn "
-                "from. Check --weak-labels, or give trusted rows of every class with --labeled."
+                f"On these {len(votes):,} rows, no column of weak labels is clearly better than "
+                "chance. Check --weak-labels, add rows, or give trusted rows of every class with "
+                "--labeled."
             )
         return own._replace(votes=VoteFindings(own.targets, own.targets, is_used))
 
@@ -92,16 +93,18 @@ def from_votes(view: View, rules: Rules, weighting: Weighting, probe_c: float) -
 def _useful_sources(
     space: Space, votes: np.ndarray, labels: np.ndarray, own_beliefs: np.ndarray | None
 ) -> np.ndarray:
-    """Masks the sources whose votes can be predicted, and that the trusted rows don't refute."""
+    """Masks the sources that the trusted rows confirm, or don't refute if they are predictable."""
     targets, weights = _regression_targets(votes, labels)
     if not weights.any():
         return np.zeros(votes.shape[1], bool)
     scores = fit_ridge(space.features, targets, weights, _PENALTY).held_out
     is_used = sources.above_chance(votes, (scores - scores.mean(0)).argmax(axis=1)) > _SIGNIFICANT
-    if own_beliefs is None:
-        return is_used
-    by_own = sources.above_chance(votes, own_beliefs.argmax(axis=1))
-    return (is_used | (by_own > _SIGNIFICANT)) & (by_own > -_SIGNIFICANT)
+    if own_beliefs is not None:
+        by_own = sources.above_chance(votes, own_beliefs.argmax(axis=1))
+        is_used = (is_used | (by_own > _SIGNIFICANT)) & (by_own > -_SIGNIFICANT)
+    if len(labels):
+        is_used |= sources.above_chance(votes[: len(labels)], labels) > _SIGNIFICANT
+    return is_used
 
 
 def _regression_targets(votes: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

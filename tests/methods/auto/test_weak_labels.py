@@ -8,6 +8,7 @@ from sklearn.metrics import roc_auc_score
 from jaxst import JaxstError
 from jaxst.methods.auto import sources, weak_labels
 from jaxst.methods.auto.guard import Alarm
+from jaxst.methods.auto.space import build_space
 from jaxst.training.ridge import fit_ridge
 from tests.methods.auto.worlds import CLASSES, accuracy, review, task_of, world
 
@@ -104,6 +105,14 @@ def test_a_useless_source_changes_nothing(kind):
     only, ignored = reviewed(evidence), review(evidence._replace(votes=None), guard=False)
     assert only.alarm == Alarm.NONE
     np.testing.assert_allclose(only.targets, ignored.targets, atol=1e-4)
+
+
+def test_a_source_that_the_trusted_rows_confirm_is_used_though_the_texts_do_not_predict_it():
+    rng = np.random.default_rng(0)
+    space = build_space(rng.normal(size=(140, 16)).astype("f"), np.zeros((CLASSES, 16), "f"), 5)
+    truth = rng.integers(CLASSES, size=140)
+    votes = np.stack([voter(truth, 0.95), voter(truth, 1 / CLASSES, seed=1)], axis=1)
+    assert weak_labels._useful_sources(space, votes, truth[:40], None).tolist() == [True, False]
 
 
 def test_useless_votes_without_trusted_rows_are_refused():
