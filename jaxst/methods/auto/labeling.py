@@ -118,8 +118,10 @@ def _cross_validated(view: View, rules: Rules) -> tuple[np.ndarray, np.ndarray, 
     usual = ~view.is_picked
     if len(np.unique(labels[usual])) < view.classes:
         usual = np.ones(labeled, bool)
-    accuracy = float(np.mean((found.argmax(axis=1) == labels)[usual]))
-    rules = rules._replace(accuracy=accuracy, word_share=word_share)
+    rules = rules._replace(word_share=word_share)
+    # A few rows may score at chance by bad luck, and the prior would then outweigh every text.
+    if usual.sum() >= held_out.FEWEST_ROWS:
+        rules = rules._replace(accuracy=float(np.mean((found.argmax(axis=1) == labels)[usual])))
     if not rules.is_given:
         prior = estimate_prior(found[usual], labels[usual], first[labeled:].mean(axis=0))
         rules = rules._replace(prior=prior)

@@ -9,6 +9,7 @@ clearly say otherwise.
 import numpy as np
 from scipy.special import softmax
 
+from jaxst.methods.auto.held_out import FEWEST_ROWS
 from jaxst.methods.auto.space import TINY
 
 # The variances of the log shares in a balanced, an uneven and a very skewed pool.
@@ -31,7 +32,10 @@ def estimate_prior(held_out: np.ndarray, labels: np.ndarray, pool_mean: np.ndarr
     classes = len(pool_mean)
     counts = np.bincount(labels, minlength=classes)
     # Too few labels cannot measure the scores' noise, and a single one cannot measure its class.
-    if len(labels) < classes + 2 or np.mean(counts == 1) > _MOST_UNMEASURED:
+    # Unequal counts are evidence themselves, so they need fewer rows.
+    has_unequal_counts = np.ptp(counts) > 1
+    fewest = max(classes + 2, 0 if has_unequal_counts else FEWEST_ROWS)
+    if len(labels) < fewest or np.mean(counts == 1) > _MOST_UNMEASURED:
         return np.full(classes, 1 / classes)
     # Adding a constant to a row's scores means nothing, so only their contrasts are compared.
     contrasts = np.linalg.svd(np.eye(classes) - 1 / classes)[0][:, :-1]
@@ -44,7 +48,7 @@ def estimate_prior(held_out: np.ndarray, labels: np.ndarray, pool_mean: np.ndarr
 
     hypotheses = [(np.zeros(classes), np.full(classes, variance)) for variance in _VARIANCES]
     chances = [(1 - _RANDOM_SAMPLE) / len(_VARIANCES)] * len(_VARIANCES)
-    if np.ptp(counts) > 1:
+    if has_unequal_counts:
         hypotheses.append((np.log(counts), 1 / counts))
         chances.append(_RANDOM_SAMPLE)
     fits = [_posterior(means, covariance, counts, *hypothesis) for hypothesis in hypotheses]

@@ -66,12 +66,14 @@ def from_votes(view: View, rules: Rules, weighting: Weighting, probe_c: float) -
     covered, sufficiency = voted >= 0, 0.0
     if own_beliefs is not None:
         # A source's systematic errors are learnt by every model that trains on it. The trusted
-        # rows give a second opinion, which counts as far as it explains the votes as well.
+        # rows give a second opinion, which counts as far as it explains the votes as well, and
+        # less if they are too few to be validated.
         of_own, of_votes = (
             sources.kappa(p.argmax(axis=1)[covered], voted[covered], classes)
             for p in (own_beliefs, scores)
         )
         sufficiency = float(np.clip(of_own / max(of_votes, TINY), 0, 1)) ** 3
+        sufficiency *= min(labeled / held_out.FEWEST_ROWS, 1)
         beliefs += _MOST_OWN_SHARE * sufficiency * (own_beliefs - beliefs)
     beliefs = _tempered(np.log(beliefs + 1e-3), _BELIEF_CONFIDENCE)
 
