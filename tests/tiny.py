@@ -94,6 +94,8 @@ def write_checkpoint(folder, kind, *, words=(), seed=0, dropout=0.1, layers=LAYE
         "hidden_dropout_prob": dropout,
         "attention_probs_dropout_prob": dropout,
     } | KINDS[kind]
+    if "layer_types" in config:  # transformers needs exactly one for each layer.
+        config["layer_types"] = (config["layer_types"] * layers)[:layers]
     config["vocab_size"] = _write_tokenizer(folder, words, config["pad_token_id"] == 1)
     if kind.endswith("nli"):
         config["id2label"] = dict(enumerate(NLI_LABELS))
