@@ -10,9 +10,9 @@ from jaxst.classifier import Classifier, load
 from jaxst.errors import JaxstError, explaining_exhaustion
 from jaxst.methods import Method
 from jaxst.runs import pipeline
-from jaxst.runs.folder import open_folder
 from jaxst.runs.monitor import Callback, require_tensorboard
-from jaxst.runs.settings import Request
+from jaxst.store.folder import open_folder
+from jaxst.store.settings import Request
 from jaxst.training import hosts
 
 

@@ -13,8 +13,8 @@ from jaxst.data import tables
 from jaxst.data.templates import Text
 from jaxst.errors import JaxstError
 from jaxst.evaluation.explaining import Explanation
-from jaxst.runs.predictor import Predictor, check_min_confidence, open_model, optional_floats
-from jaxst.runs.saved_model import SavedModel, new_folder, read_model
+from jaxst.serving.predictor import Predictor, check_min_confidence, open_model, optional_floats
+from jaxst.store.saved_model import SavedModel, new_folder, read_model
 
 
 class Classifier:

@@ -20,7 +20,7 @@ from sentence_transformers import SentenceTransformer
 
 from jaxst.export.folder import export_onnx
 from jaxst.export.standalone import OnnxClassifier
-from jaxst.runs.predictor import Predictor, open_model
+from jaxst.serving.predictor import Predictor, open_model
 
 Contestant = Callable[[list[str]], np.ndarray]
 

@@ -53,7 +53,7 @@ def start_jaxst(args: argparse.Namespace) -> dict:
 
     from jaxst.checks.speed import Workload, product_rate
     from jaxst.classifier import Classifier
-    from jaxst.runs.saved_model import SavedModel
+    from jaxst.store.saved_model import SavedModel
 
     jax.config.update("jax_cpu_enable_async_dispatch", False)
     files = {role: args.split / f"{role}.jsonl" for role in ("labeled", "unlabeled")}

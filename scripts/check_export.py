@@ -17,7 +17,7 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 import jaxst
 from jaxst.data.templates import Text
-from jaxst.runs.saved_model import Spec, read_spec
+from jaxst.store.saved_model import Spec, read_spec
 
 TOLERANCE = 1e-4
 TEXTS = [

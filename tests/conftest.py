@@ -27,7 +27,7 @@ def change_defaults(monkeypatch):
     """Acts as a later release would: gives settings other defaults, and changes derived ones."""
     from jaxst import config
     from jaxst.engine import finetune
-    from jaxst.runs import heads
+    from jaxst.task import heads
 
     def change(settings):
         parse, for_task = config.parse, finetune.FinetuneConfig.for_task

@@ -7,7 +7,7 @@ import jaxst
 
 LAYERS = [
     *("__main__", "cli", "checks", "experiments", "estimator", "api", "classifier"),
-    *("export", "runs"),
+    *("export", "runs", "serving", "task", "store"),
     *("config", "report", "evaluation", "engine", "methods", "training", "models", "data"),
     *("kernels", "common", "errors"),
 ]

@@ -18,7 +18,7 @@ from jaxst.checks.result import Result
 from jaxst.checks.whole_runs import WholeRuns
 from jaxst.common.atomic import replacing
 from jaxst.errors import JaxstError, suggest
-from jaxst.runs.identity import versions
+from jaxst.store.identity import versions
 from jaxst.training import hosts
 
 GROUPS = ("parity", "training", "resume", "hosts", "speed")

@@ -12,7 +12,7 @@ import numpy as np
 from jaxst.api import Run, train
 from jaxst.checks import synthetic
 from jaxst.checks.result import Result, judged
-from jaxst.runs.folder import open_folder
+from jaxst.store.folder import open_folder
 from jaxst.training import agreement, hosts
 
 _WORDS = 12

@@ -16,7 +16,7 @@ def add_arguments(parser: Parser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from jaxst.runs.predictor import open_model
+    from jaxst.serving.predictor import open_model
 
     try:
         from jaxst.export.folder import export_onnx

@@ -26,7 +26,7 @@ def add_model_and_file(parser: Parser) -> None:
 def run(args: argparse.Namespace) -> None:
     from jaxst.report.tables import explanation_columns
     from jaxst.runs.monitor import progress_bar
-    from jaxst.runs.predictor import Predictor, check_min_confidence, open_model, optional_floats
+    from jaxst.serving.predictor import Predictor, check_min_confidence, open_model, optional_floats
 
     check_min_confidence(args.min_confidence)
     options, model, done = read_options(args), Predictor(open_model(args.folder), args.dtype), 0

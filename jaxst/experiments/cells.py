@@ -14,11 +14,11 @@ from jaxst.errors import JaxstError, located
 from jaxst.experiments.design import Design, Settings
 from jaxst.experiments.task_data import TaskData
 from jaxst.methods.compat import needs_of
-from jaxst.runs.classes import choose_classes, label_indices
-from jaxst.runs.inputs import Inputs
 from jaxst.runs.presets import presets
-from jaxst.runs.settings import Flat, Request, Stored, deciding, is_local
-from jaxst.runs.task import check_task
+from jaxst.store.settings import Flat, Request, Stored, deciding, is_local
+from jaxst.task.checking import check_task
+from jaxst.task.classes import choose_classes, label_indices
+from jaxst.task.inputs import Inputs
 
 _DECIDING_FILES = {".safetensors", ".json", ".txt", ".model", ".py"}
 

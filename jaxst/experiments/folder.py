@@ -14,10 +14,10 @@ from jaxst.common import versioned
 from jaxst.common.atomic import replacing
 from jaxst.errors import JaxstError
 from jaxst.experiments.cells import Cell
-from jaxst.runs import first_release
-from jaxst.runs.folder import RunFolder, is_clutter
-from jaxst.runs.locks import LOCK_FILE, is_remote, locked
-from jaxst.runs.settings import Flat, Stored, difference
+from jaxst.store import first_release
+from jaxst.store.folder import RunFolder, is_clutter
+from jaxst.store.locks import LOCK_FILE, is_remote, locked
+from jaxst.store.settings import Flat, Stored, difference
 
 FORMAT = 2
 Result = dict[str, Any]

@@ -4,8 +4,8 @@ import inspect
 
 from jaxst.export import standalone
 from jaxst.export.inputs import Inputs
-from jaxst.runs.card import example_text
-from jaxst.runs.saved_model import SavedModel
+from jaxst.store.card import example_text
+from jaxst.store.saved_model import SavedModel
 
 
 def model_card(saved: SavedModel, inputs: Inputs, int8: bool, check: str) -> str:

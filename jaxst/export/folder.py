@@ -18,8 +18,8 @@ from jaxst.export.inputs import Inputs, exported_inputs
 from jaxst.export.standalone import OnnxClassifier
 from jaxst.models.files import write_json
 from jaxst.models.onnx_graph import build_graph
-from jaxst.runs.predictor import Predictor
-from jaxst.runs.saved_model import SavedModel, Spec, new_folder
+from jaxst.serving.predictor import Predictor
+from jaxst.store.saved_model import SavedModel, Spec, new_folder
 
 TOLERANCE = 1e-4
 _LARGEST_FILE = 2 * 10**9  # Protocol buffers hold 2 GiB. Larger weights get a file of their own.

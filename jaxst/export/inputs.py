@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tokenizers import Tokenizer
 
 from jaxst.data.templates import Prompt
-from jaxst.runs.saved_model import SavedModel
+from jaxst.store.saved_model import SavedModel
 
 # They stand for the user's texts. No template holds these private-use characters.
 _FIRST, _SECOND = "\U0010fffc", "\U0010fffd"

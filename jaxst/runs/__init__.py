@@ -1,5 +1,4 @@
 """One run, from settings and files to a folder with a model.
 
-`pipeline.py` calls the stages in order: `inputs`, `task`, `setup`, the engine, the evaluation and
-the report.
+`pipeline.py` calls the stages in order: the task, `setup`, the engine and `finishing`.
 """

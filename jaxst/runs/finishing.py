@@ -13,16 +13,16 @@ from jaxst.evaluation.verdict import Baseline
 from jaxst.report import files
 from jaxst.report.summary import Summary, summarize
 from jaxst.report.tables import History, given_labels
-from jaxst.runs import stored_embeddings
-from jaxst.runs.card import model_card
-from jaxst.runs.examples import EXAMPLES_FILE, Labeled, example_lines
-from jaxst.runs.folder import RunFolder
 from jaxst.runs.metrics import run_metrics
 from jaxst.runs.monitor import Monitor
-from jaxst.runs.saved_model import SavedModel
 from jaxst.runs.setup import Setup
-from jaxst.runs.task import CheckedTask
 from jaxst.runs.updating import TRUSTED_VOTES, Earlier, vote_lines
+from jaxst.store import stored_embeddings
+from jaxst.store.card import model_card
+from jaxst.store.examples import EXAMPLES_FILE, Labeled, example_lines
+from jaxst.store.folder import RunFolder
+from jaxst.store.saved_model import SavedModel
+from jaxst.task.checking import CheckedTask
 from jaxst.training import hosts
 from jaxst.training.mesh import to_host
 

@@ -11,8 +11,8 @@ from jaxst.evaluation.quality import Accuracy
 from jaxst.evaluation.results import Results
 from jaxst.report.summary import Summary
 from jaxst.report.weak_labels import source_figures
-from jaxst.runs.folder import FORMAT
 from jaxst.runs.setup import Setup
+from jaxst.store.folder import FORMAT
 
 
 def run_metrics(

@@ -12,8 +12,8 @@ from tqdm import tqdm
 
 from jaxst.errors import JaxstError
 from jaxst.methods import Plan
-from jaxst.runs.folder import copy_tree
-from jaxst.runs.locks import explaining_refusal, is_remote
+from jaxst.store.folder import copy_tree
+from jaxst.store.locks import explaining_refusal, is_remote
 from jaxst.training.passes import Measures
 
 if TYPE_CHECKING:

@@ -18,18 +18,19 @@ from jaxst.evaluation.results import assess_start
 from jaxst.methods import Auto, Plan
 from jaxst.models import Pretrained, load_pretrained
 from jaxst.report import rounds
-from jaxst.runs import forecast, identity
+from jaxst.runs import forecast
 from jaxst.runs.finishing import finish
-from jaxst.runs.folder import RunFolder
-from jaxst.runs.identity import RunRecord
-from jaxst.runs.inputs import read_inputs
 from jaxst.runs.monitor import Callback, Monitor
 from jaxst.runs.presets import presets
-from jaxst.runs.saved_model import SavedModel
-from jaxst.runs.settings import Request, deciding, is_local
 from jaxst.runs.setup import Setup, prepare, setup_notes
-from jaxst.runs.task import CheckedTask, check_task
 from jaxst.runs.updating import Earlier
+from jaxst.store import identity
+from jaxst.store.folder import RunFolder
+from jaxst.store.identity import RunRecord
+from jaxst.store.saved_model import SavedModel
+from jaxst.store.settings import Request, deciding, is_local
+from jaxst.task.checking import CheckedTask, check_task
+from jaxst.task.inputs import read_inputs
 from jaxst.training import agreement, hosts
 from jaxst.training.checkpoints import Checkpoints
 from jaxst.training.compute import product_precision
@@ -135,7 +136,9 @@ def run(
         return Finished(metrics, None)
     assert pretrained
     if jax.process_count() > 1:
-        agreement.require_equal(identity.shared_facts(setup.config, task.inputs, pretrained))
+        agreement.require_equal(
+            identity.shared_facts(setup.config, task.inputs.digests, pretrained)
+        )
     model = setup.model(jax.devices())
     _announce(task, setup, model, monitor)
     if folder is None:

@@ -12,11 +12,11 @@ from jaxst.config import Config
 from jaxst.errors import JaxstError
 from jaxst.methods import Auto, Method
 from jaxst.methods.compat import needs_of
-from jaxst.runs import heads
-from jaxst.runs.inputs import Inputs
-from jaxst.runs.language import main_language
-from jaxst.runs.settings import Flat
-from jaxst.runs.task import default_model
+from jaxst.store.settings import Flat
+from jaxst.task import heads
+from jaxst.task.checking import default_model
+from jaxst.task.inputs import Inputs
+from jaxst.task.language import main_language
 
 _NO_FINE_TUNING = {"finetune.steps": 0, "finetune.folds": 1}
 _EFFORTS: dict[tuple[str, str], Flat] = {

@@ -19,11 +19,12 @@ from jaxst.errors import JaxstError
 from jaxst.methods.auto import guard, held_out, open_set
 from jaxst.methods.protocols import Augmenter, Reviewer, implements
 from jaxst.models import Pretrained, load_pretrained
-from jaxst.runs import heads, stored_embeddings
-from jaxst.runs.inputs import named_columns
-from jaxst.runs.saved_model import Spec, read_spec
-from jaxst.runs.task import CheckedTask
 from jaxst.runs.teaching import make_teacher
+from jaxst.store import stored_embeddings
+from jaxst.store.saved_model import Spec, read_spec
+from jaxst.task import heads
+from jaxst.task.checking import CheckedTask
+from jaxst.task.inputs import named_columns
 from jaxst.training.embeddings import EmbeddingCache
 from jaxst.training.mesh import make_mesh, shard_state
 from jaxst.training.model import Model

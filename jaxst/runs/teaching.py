@@ -12,8 +12,8 @@ from jaxst.data.tokenizing import Corpus, tokenize_each
 from jaxst.engine.teacher import Judge, Teacher
 from jaxst.errors import JaxstError
 from jaxst.models import Pretrained, load_pretrained
-from jaxst.runs import heads
-from jaxst.runs.saved_model import read_spec
+from jaxst.store.saved_model import read_spec
+from jaxst.task import heads
 from jaxst.training.model import Model, Params
 
 

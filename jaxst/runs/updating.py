@@ -19,10 +19,10 @@ from jaxst.data.tables import GUESS_COLUMN, ReadOptions, Roles, Rows
 from jaxst.data.templates import Text
 from jaxst.data.votes import with_votes_of
 from jaxst.errors import JaxstError
-from jaxst.runs.examples import Labeled, read_examples
-from jaxst.runs.folder import RunFolder
-from jaxst.runs.inputs import named_columns
-from jaxst.runs.settings import Flat, as_layer
+from jaxst.store.examples import Labeled, read_examples
+from jaxst.store.folder import RunFolder
+from jaxst.store.settings import Flat, as_layer
+from jaxst.task.inputs import named_columns
 
 LABEL_NEXT, TRUSTED_VOTES = "label_next.csv", "trusted_votes.jsonl"
 

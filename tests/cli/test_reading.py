@@ -7,7 +7,7 @@ import pytest
 import jaxst
 from jaxst import cli
 from jaxst.config import DataConfig
-from jaxst.runs.inputs import read_inputs
+from jaxst.task.inputs import read_inputs
 from tests import toy
 
 

@@ -7,7 +7,7 @@ import shlex
 from pathlib import Path
 
 from jaxst.cli import main
-from jaxst.runs import heads
+from jaxst.task import heads
 
 
 def fill_in(file, count):

@@ -13,8 +13,9 @@ from jaxst.data.tokenizing import tokenize_each
 from jaxst.engine import teacher
 from jaxst.engine.budget import affordable
 from jaxst.engine.job import derive_key
-from jaxst.runs import inputs, setup, teaching
-from jaxst.runs.task import check_task
+from jaxst.runs import setup, teaching
+from jaxst.task import inputs
+from jaxst.task.checking import check_task
 from tests import toy
 
 DESCRIBED = {name: " ".join(words) for name, words in toy.TOPICS.items()}

@@ -24,7 +24,7 @@ from jaxst.experiments.design import read_design
 from jaxst.experiments.folder import ExperimentFolder
 from jaxst.experiments.task_data import read_task
 from jaxst.runs import pipeline
-from jaxst.runs.inputs import read_inputs
+from jaxst.task.inputs import read_inputs
 from jaxst.training.step import train_step
 from tests import toy
 

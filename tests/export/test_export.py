@@ -18,9 +18,9 @@ from jaxst.errors import JaxstError
 from jaxst.export import folder as exporting
 from jaxst.export.inputs import exported_inputs
 from jaxst.export.standalone import OnnxClassifier
-from jaxst.runs.card import example_text
-from jaxst.runs.predictor import Predictor
-from jaxst.runs.saved_model import SavedModel, Spec
+from jaxst.serving.predictor import Predictor
+from jaxst.store.card import example_text
+from jaxst.store.saved_model import SavedModel, Spec
 from jaxst.training.model import Entailment
 from tests.models.support import classifier
 

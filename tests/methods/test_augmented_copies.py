@@ -9,8 +9,8 @@ import pytest
 from jaxst import JaxstError, config
 from jaxst.data import paraphrases
 from jaxst.methods import Uda
-from jaxst.runs.inputs import read_inputs
 from jaxst.runs.pipeline import dry_run
+from jaxst.task.inputs import read_inputs
 from tests import toy
 
 TEXTS = [f"the key{i}, of the" for i in range(300)]

@@ -7,7 +7,7 @@ import pytest
 import jaxst
 from jaxst import config
 from jaxst.methods import MeanTeacher
-from jaxst.runs import settings
+from jaxst.store import settings
 from tests import toy
 from tests.resuming import assert_unbroken, interrupt
 

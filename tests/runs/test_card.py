@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import jaxst
-from jaxst.runs.card import example_text
-from jaxst.runs.saved_model import read_spec
+from jaxst.store.card import example_text
+from jaxst.store.saved_model import read_spec
 
 pytestmark = pytest.mark.torch
 

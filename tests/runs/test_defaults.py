@@ -8,7 +8,8 @@ import pytest
 import jaxst
 from jaxst import JaxstError, config
 from jaxst.methods import Nest
-from jaxst.runs import first_release, heads, settings
+from jaxst.store import first_release, settings
+from jaxst.task import heads
 from tests import toy
 from tests.resuming import assert_unbroken, interrupt
 

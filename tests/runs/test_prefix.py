@@ -13,7 +13,7 @@ from jaxst.data.templates import Template
 from jaxst.data.tokenizing import Wording, tokenize
 from jaxst.models import load_pretrained
 from jaxst.runs.pipeline import dry_run
-from jaxst.runs.saved_model import read_spec
+from jaxst.store.saved_model import read_spec
 from tests import toy
 from tests.tiny import PROMPT
 

@@ -9,8 +9,9 @@ import pytest
 import jaxst
 from jaxst import JaxstError
 from jaxst.models import load_pretrained
-from jaxst.runs import forecast, heads
+from jaxst.runs import forecast
 from jaxst.runs.pipeline import dry_run
+from jaxst.task import heads
 from jaxst.training import passes
 from tests import toy
 

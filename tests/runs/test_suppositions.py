@@ -10,7 +10,7 @@ from jaxst import JaxstError, config
 from jaxst.data.templates import prompts
 from jaxst.models import load_pretrained
 from jaxst.runs.pipeline import dry_run
-from jaxst.runs.saved_model import read_spec
+from jaxst.store.saved_model import read_spec
 from tests import tiny, toy
 
 NAMES = {"fruit": "entailment", "sport": "contradiction", "weather": "neutral"}

@@ -11,10 +11,10 @@ from tensorboardX.proto.event_pb2 import Event
 
 import jaxst
 from jaxst import JaxstError
-from jaxst.runs import locks
-from jaxst.runs.folder import RunFolder, open_folder
-from jaxst.runs.identity import RunRecord
 from jaxst.runs.monitor import Monitor
+from jaxst.store import locks
+from jaxst.store.folder import RunFolder, open_folder
+from jaxst.store.identity import RunRecord
 from tests import toy
 from tests.scale.bucket import serving
 

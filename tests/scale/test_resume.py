@@ -15,7 +15,7 @@ from jaxst.engine import trainer
 from jaxst.models import load_pretrained
 from jaxst.runs import pipeline
 from jaxst.runs.monitor import Monitor
-from jaxst.runs.saved_model import SavedModel
+from jaxst.store.saved_model import SavedModel
 from tests import toy
 from tests.resuming import assert_unbroken, at_step, interrupt
 from tests.scale import worker

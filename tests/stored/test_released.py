@@ -15,8 +15,8 @@ from jaxst import cli
 from jaxst.experiments import folder as experiments
 from jaxst.methods import Auto
 from jaxst.models import load_pretrained
-from jaxst.runs import folder as runs
-from jaxst.runs import saved_model
+from jaxst.store import folder as runs
+from jaxst.store import saved_model
 from jaxst.training import checkpoints
 from tests import toy
 from tests.resuming import interrupt

@@ -8,7 +8,7 @@ import yaml
 
 from jaxst.data.templates import Text
 from jaxst.models import Pretrained
-from jaxst.runs.saved_model import Spec
+from jaxst.store.saved_model import Spec
 
 _SENTENCE_TRANSFORMERS = """\
 from sentence_transformers import SentenceTransformer

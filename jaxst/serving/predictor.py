@@ -21,13 +21,13 @@ from jaxst.errors import JaxstError, explaining_exhaustion
 from jaxst.evaluation.explaining import Examples, Explanation, explain
 from jaxst.evaluation.familiarity import Familiarity
 from jaxst.evaluation.label_spaces import Answer, abstention, scores
-from jaxst.runs.card import example_text
-from jaxst.runs.classes import true_labels
-from jaxst.runs.examples import read_examples
-from jaxst.runs.folder import copy_tree, open_folder
-from jaxst.runs.inputs import only_labeled
-from jaxst.runs.locks import is_remote
-from jaxst.runs.saved_model import SPEC_FILE, SavedModel, read_model
+from jaxst.store.card import example_text
+from jaxst.store.examples import read_examples
+from jaxst.store.folder import copy_tree, open_folder
+from jaxst.store.locks import is_remote
+from jaxst.store.saved_model import SPEC_FILE, SavedModel, read_model
+from jaxst.task.classes import true_labels
+from jaxst.task.inputs import only_labeled
 from jaxst.training import forks, passes, serving
 from jaxst.training.compute import ComputeConfig
 from jaxst.training.mesh import make_mesh, shard_state

@@ -16,10 +16,10 @@ from jaxst.methods.compat import needs_of
 from jaxst.methods.protocols import Reworder, implements
 from jaxst.methods.records import Rewording
 from jaxst.models.nli import ENTAILMENT_MODEL
-from jaxst.runs import heads
-from jaxst.runs.classes import choose_classes, class_shares, find_class, true_labels
-from jaxst.runs.inputs import Inputs
-from jaxst.runs.saved_model import Spec, read_spec
+from jaxst.store.saved_model import Spec, read_spec
+from jaxst.task import heads
+from jaxst.task.classes import choose_classes, class_shares, find_class, true_labels
+from jaxst.task.inputs import Inputs
 
 
 @dataclasses.dataclass(frozen=True)

@@ -7,7 +7,7 @@ import yaml
 from etils import epath
 
 from jaxst import config as configs
-from jaxst.runs.settings import Flat, Stored
+from jaxst.store.settings import Flat, Stored
 
 # What a killed run or experiment could leave in a folder that is otherwise empty.
 PARTIAL_FILES = ("run.json.partial", "experiment.json.partial")

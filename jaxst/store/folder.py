@@ -15,10 +15,10 @@ from etils import epath
 from jaxst.common import versioned
 from jaxst.common.atomic import is_partial, replacing
 from jaxst.errors import JaxstError
-from jaxst.runs import first_release
-from jaxst.runs.identity import RunRecord
-from jaxst.runs.locks import LOCK_FILE, explaining_refusal, is_remote, locked, reach_bucket
-from jaxst.runs.saved_model import SPEC_FILE
+from jaxst.store import first_release
+from jaxst.store.identity import RunRecord
+from jaxst.store.locks import LOCK_FILE, explaining_refusal, is_remote, locked, reach_bucket
+from jaxst.store.saved_model import SPEC_FILE
 
 FORMAT = 2
 _PARTIAL_MODEL = "model.partial"

@@ -17,8 +17,8 @@ from jaxst.errors import JaxstError
 from jaxst.evaluation.familiarity import Familiarity
 from jaxst.evaluation.label_spaces import LabelSpace, label_space
 from jaxst.models import Pretrained, load_pretrained, save_pretrained
-from jaxst.runs.examples import EXAMPLES_FILE, Labeled, example_lines, read_examples
-from jaxst.runs.locks import is_remote
+from jaxst.store.examples import EXAMPLES_FILE, Labeled, example_lines, read_examples
+from jaxst.store.locks import is_remote
 from jaxst.training.model import Entailment
 
 FORMAT = 2  # Format 1 lacks the fields that have a default in `Spec` and `Wording`.

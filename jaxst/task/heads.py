@@ -13,8 +13,8 @@ from jaxst.data.tokenizing import Wording
 from jaxst.errors import JaxstError, suggest
 from jaxst.models import Pretrained, with_new_head
 from jaxst.models.nli import CONTRADICTION, ENTAILMENT_MODEL, NOT_ENTAILMENT, nli_indices
-from jaxst.runs.classes import find_class
-from jaxst.runs.saved_model import Spec
+from jaxst.store.saved_model import Spec
+from jaxst.task.classes import find_class
 from jaxst.training.model import Entailment
 
 SENTENCE_MODEL = "intfloat/e5-small-v2"

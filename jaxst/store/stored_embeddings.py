@@ -9,8 +9,8 @@ import numpy as np
 
 from jaxst.errors import JaxstError
 from jaxst.models import Pretrained
-from jaxst.runs.folder import open_folder
-from jaxst.runs.identity import describe_model
+from jaxst.store.folder import open_folder
+from jaxst.store.identity import describe_model
 
 EMBEDDINGS_FILE = "embeddings.npz"
 

@@ -16,8 +16,7 @@ from jaxst import config as configs
 from jaxst.errors import JaxstError
 from jaxst.methods import METHODS, Method
 from jaxst.models import Pretrained
-from jaxst.runs.inputs import Inputs
-from jaxst.runs.settings import Flat, Stored, first_difference
+from jaxst.store.settings import Flat, Stored, first_difference
 
 _PACKAGES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "transformers", "tokenizers")
 # Paths may differ between hosts, and only the first host logs.
@@ -41,7 +40,7 @@ class RunRecord(NamedTuple):
     Attributes:
       model: the starting model's name, revision and hash.
       data: a hash of each set of rows.
-      given, resolved: the settings, as `runs/settings.py` describes them.
+      given, resolved: the settings, as `store/settings.py` describes them.
       method_file: a hash of the file that defines the user's own method, if there is one.
     """
 
@@ -82,12 +81,14 @@ def versions() -> dict[str, str]:
     return own | {name: importlib.metadata.version(name) for name in _PACKAGES}
 
 
-def shared_facts(config: configs.Config, inputs: Inputs, pretrained: Pretrained) -> dict[str, Any]:
+def shared_facts(
+    config: configs.Config, digests: Mapping[str, str], pretrained: Pretrained
+) -> dict[str, Any]:
     """What must be equal on every host of a run, by the name that an error gives it."""
     settings = configs.flattened(configs.as_dict(config))
     return {
         **{f"the version of {name}": v for name, v in versions().items() if name != "python"},
-        **{f"the {role} rows": f"digest {d[:12]}" for role, d in inputs.digests.items()},
+        **{f"the {role} rows": f"digest {d[:12]}" for role, d in digests.items()},
         "the model's weights": f"digest {describe_model(pretrained)['sha256'][:12]}",
         "the order of the classes": list(config.classes or ()),
         **{
