@@ -16,7 +16,7 @@ from jaxst.store.settings import Flat
 from jaxst.task import heads
 from jaxst.task.checking import default_model
 from jaxst.task.inputs import Inputs
-from jaxst.task.language import main_language
+from jaxst.task.language import foreign_rows
 
 _NO_FINE_TUNING = {"finetune.steps": 0, "finetune.folds": 1}
 _EFFORTS: dict[tuple[str, str], Flat] = {
@@ -30,6 +30,7 @@ _EFFORTS: dict[tuple[str, str], Flat] = {
     ("supervised", "quick"): _NO_FINE_TUNING,
 }
 _WEAK_DRAWN_ROWS = 4000
+_MANY_FOREIGN = 0.08  # In English data sets, up to 2% of the rows are taken for another language.
 _GROWING = ("pool_rows", "drawn_rows", "batch_size", "labeled_batch_size")
 # The refinement between rounds runs on one host, in a time that grows with the square of the rows.
 _MOST_GROWTH, _GROWTH_PER_DEVICE, _MOST_POOL_ROWS = 8, 4, 50_000
@@ -42,7 +43,7 @@ class Presets(NamedTuple):
 
 def presets(config: Config, method: Method, inputs: Inputs, accelerators: int | None) -> Presets:
     """`accelerators` is the number of GPUs or TPU chips, or None for those that are present."""
-    settings, notes = dict(_for_effort(config)), []
+    settings = dict(_for_effort(config))
     if config.method == "auto" and inputs.pool is not None:
         if config.weak_labels:  # Each weak label is evidence, so far more of the pool is used.
             drawn = max(_WEAK_DRAWN_ROWS, settings.get("auto.drawn_rows", 0))
@@ -53,16 +54,28 @@ def presets(config: Config, method: Method, inputs: Inputs, accelerators: int | 
         if accelerators is None:
             accelerators = 0 if jax.default_backend() == "cpu" else jax.device_count()
         settings |= _grown(settings, len(inputs.pool), accelerators)
-    rows = inputs.pool or inputs.labeled
-    is_default = not config.model and default_model(config, needs_of(method), inputs)
-    if rows and is_default == heads.SENTENCE_MODEL and (language := main_language(rows)) != "en":
-        # The default teacher reads only English.
-        settings |= {"model": heads.MULTILINGUAL_MODEL, "teacher.model": None}
-        notes.append(
-            f"The texts seem to be in the language {language!r}, so the default model is the "
-            f"multilingual {heads.MULTILINGUAL_MODEL}. Choose another with --model."
-        )
-    return Presets(settings, notes)
+    if config.model or default_model(config, needs_of(method), inputs) != heads.SENTENCE_MODEL:
+        return Presets(settings, [])
+    chosen = _for_language(inputs)
+    return Presets(settings | chosen.settings, chosen.notes)
+
+
+def _for_language(inputs: Inputs) -> Presets:
+    """Chooses the multilingual model if the pool or the labeled rows need it."""
+    sets = {"unlabeled": inputs.pool, "labeled": inputs.labeled}
+    found = {role: foreign_rows(rows) for role, rows in sets.items() if rows}
+    for role, (share, language) in found.items():
+        if share >= _MANY_FOREIGN:
+            settings: Flat = {"model": heads.MULTILINGUAL_MODEL}
+            if share >= 0.5:  # The default teacher reads only English.
+                settings["teacher.model"] = None
+            note = (
+                f"{share:.0%} of the {role} rows are clearly not in English (most seem to be in "
+                f"{language!r}), so the default model is the multilingual "
+                f"{heads.MULTILINGUAL_MODEL}. Choose another with --model."
+            )
+            return Presets(settings, [note])
+    return Presets({}, [])
 
 
 def _for_effort(config: Config) -> Flat:

@@ -1,17 +1,38 @@
-"""Tells the language of a run's texts, which decides its default encoder."""
+"""Counts the rows that are not in English, which decide a run's default encoder."""
 
-import itertools
+import collections
+from typing import NamedTuple
 
+import numpy as np
 import py3langid
 
 from jaxst.data.tables import Rows
 
-_SAMPLE_ROWS, _CHARACTERS_PER_ROW = 200, 200
+_SAMPLE_ROWS, _CHARACTERS_PER_ROW = 1000, 200
+# A few English words often look a little more like another language. So a row counts only if that
+# language leads English by this much in log-likelihood.
+_CLEAR_LEAD = 10.0
+_NO_LANGUAGE = "zxx"  # py3langid's answer for numbers, identifiers and code.
 
 
-def main_language(rows: Rows) -> str:
-    """The ISO 639 code, such as "en", of evenly spaced rows read as one text."""
-    step = -(-len(rows) // _SAMPLE_ROWS)
-    sample = itertools.islice(rows.each_text(), 0, None, step)
-    texts = (text if isinstance(text, str) else " ".join(text) for text in sample)
-    return py3langid.classify(" ".join(text[:_CHARACTERS_PER_ROW] for text in texts))[0]
+class Foreign(NamedTuple):
+    """The share of rows that are clearly not English, and the ISO 639 code of most of those."""
+
+    share: float = 0.0
+    language: str | None = None
+
+
+def foreign_rows(rows: Rows) -> Foreign:
+    """Estimates from a fixed random sample. A single foreign row among several is ignored."""
+    sample = np.random.default_rng(0).choice(len(rows), min(len(rows), _SAMPLE_ROWS), replace=False)
+    texts = (t if isinstance(t, str) else " ".join(t) for t in rows.take(sample).each_text())
+    counts = collections.Counter(filter(None, map(_foreign_language, texts)))
+    if counts.total() < min(2, len(sample)) or not counts:
+        return Foreign()
+    return Foreign(counts.total() / len(sample), counts.most_common(1)[0][0])
+
+
+def _foreign_language(text: str) -> str | None:
+    scores = dict(py3langid.rank(text[:_CHARACTERS_PER_ROW]))
+    best = max(scores, key=scores.__getitem__)
+    return best if best != _NO_LANGUAGE and scores[best] - scores["en"] > _CLEAR_LEAD else None

@@ -8,10 +8,12 @@ import pytest
 
 import jaxst
 from jaxst import JaxstError
+from jaxst.data import tables
 from jaxst.models import load_pretrained
 from jaxst.runs import forecast
 from jaxst.runs.pipeline import dry_run
 from jaxst.task import heads
+from jaxst.task.language import foreign_rows
 from jaxst.training import passes
 from tests import toy
 
@@ -130,3 +132,38 @@ def test_other_languages_get_the_multilingual_model(
     assert resolved["model"] == checkpoint("sentence", 1 if is_english else 2)
     assert (resolved["teacher.model"] is None) != is_english
     assert any("multilingual" in note for note in run.metrics["warnings"][:1]) != is_english
+
+
+ENGLISH = "The committee met on Tuesday, and agreed to publish its report on the railways. " * 3
+
+
+@pytest.mark.parametrize(
+    ("texts", "share"),
+    [
+        (["股市收跌"] * 7 + [ENGLISH] * 3, 0.7),
+        ([ENGLISH, "Wo ist mein Paket geblieben?"] * 2000, 0.5),
+        (["где мой заказ", "Olvidé la contraseña", *[ENGLISH] * 18], 0.1),
+        (["股市收跌", *[ENGLISH] * 5], 0),
+        (["ok", "refund", "cancel order", "set alarm", "SKU-7919 XJ1", "404"] * 5, 0),
+    ],
+)
+def test_foreign_rows_are_counted_whatever_their_length_and_order(texts, share):
+    assert foreign_rows(tables.read(texts)).share == pytest.approx(share, abs=0.04)
+
+
+@pytest.mark.parametrize(
+    ("foreign", "labeled", "multilingual"),
+    [(2, "rain", False), (10, "rain", True), (0, "下雨了", True)],
+)
+def test_a_minority_of_foreign_rows_gets_the_multilingual_model(
+    checkpoint, monkeypatch, tmp_path, foreign, labeled, multilingual
+):
+    monkeypatch.setattr(heads, "SENTENCE_MODEL", checkpoint("sentence"))
+    monkeypatch.setattr(heads, "MULTILINGUAL_MODEL", checkpoint("sentence", 2))
+    pool = [[f"{'股市收跌' if row < foreign else ENGLISH} {row}"] for row in range(100)]
+    few = [(f"{labeled} {row}", "ab"[row % 2]) for row in range(6)]
+    files = {
+        "unlabeled": toy.write_csv(tmp_path / "pool.csv", pool, ["text"]),
+        "labeled": toy.write_csv(tmp_path / "few.csv", few),
+    }
+    assert dry_run(files).config.model == checkpoint("sentence", 1 + multilingual)
