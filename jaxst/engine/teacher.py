@@ -62,6 +62,7 @@ class Judge(NamedTuple):
 @options
 class TeacherConfig:
     model: str | None = ENTAILMENT_MODEL
+    revision: str | None = None
     tokens: Count = 150_000
     shortlist: Annotated[Count, Field(ge=2)] = 4
 

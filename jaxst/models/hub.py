@@ -34,52 +34,90 @@ def locate(name: str, revision: str | None) -> tuple[Path, str | None]:
         folder = Path(hf_hub_download(name, "config.json", revision=revision)).parent
     # Refuse an unsupported model before downloading its weights.
     read_architecture(read_json(folder / "config.json"))
-    commit = folder.name
-    _download(name, commit, _FILES)
+    _download(name, folder, _FILES)
     if not (folder / "tokenizer.json").exists():
-        _download(name, commit, [*VOCABULARIES, "merges.txt", "added_tokens.json"])
-    return folder, commit
+        _download(name, folder, [*VOCABULARIES, "merges.txt", "added_tokens.json"])
+    return folder, folder.name
 
 
-def _download(name: str, commit: str, files: list[str]) -> None:
-    from huggingface_hub import snapshot_download
-    from huggingface_hub.utils import tqdm
+def _download(name: str, folder: Path, patterns: list[str]) -> None:
+    """Completes the snapshot `folder` with the files that match, or raises."""
+    import huggingface_hub as hub
 
-    class Bar(tqdm):
+    class Bar(hub.utils.tqdm):
         """A progress bar that appears after two seconds, so that cached files show none."""
 
         def __init__(self, *args: Any, **kwargs: Any) -> None:
             super().__init__(*args, **kwargs | {"delay": 2})
 
+    commit = folder.name
     with _explaining_failure(name, commit):
-        snapshot_download(name, revision=commit, allow_patterns=files, tqdm_class=Bar)
+        hub.snapshot_download(name, revision=commit, allow_patterns=patterns, tqdm_class=Bar)
+        # If that call cannot list the repository, it accepts whatever the cache has. These raise.
+        if not _is_known_whole(name, folder):
+            files = hub.list_repo_files(name, revision=commit)
+            for file in hub.utils.filter_repo_objects(files, allow_patterns=patterns):
+                hub.hf_hub_download(name, file, revision=commit)
+
+
+def _is_known_whole(name: str, folder: Path) -> bool:
+    """Whether the cache shows that the snapshot lacks no file that decides what the model is.
+
+    It shows that by the repository's list of files, which `snapshot_download` checks. Other
+    libraries fetch single files, and the cache records those for which the hub answered 404.
+    """
+    import huggingface_hub as hub
+
+    with contextlib.suppress(hub.errors.CachedRepoTreeNotFoundError):
+        hub.get_cached_repo_tree(name, revision=folder.name)
+        return True
+    deciding = ["model.safetensors", "modules.json", "tokenizer.json", "tokenizer_config.json"]
+    if (folder / "modules.json").exists():
+        deciding += _SENTENCE_CONFIGS
+    if read_json(folder / "config.json").get("id2label"):  # Every model of jaxst's has classes.
+        deciding.append("jaxst.json")
+    return all(hub.try_to_load_from_cache(name, file, revision=folder.name) for file in deciding)
 
 
 @contextlib.contextmanager
 def _explaining_failure(name: str, revision: str | None) -> Iterator[None]:
-    from huggingface_hub import errors
-
     try:
         yield
-    except errors.RevisionNotFoundError as error:
-        raise JaxstError(
-            f"The model {name} has no revision {revision!r}. Give a branch, tag or commit of it."
-        ) from error
-    except errors.GatedRepoError as error:
-        raise JaxstError(
-            f"The model {name} is gated. Accept its terms on the hub, then run `hf auth login`."
-        ) from error
-    except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
-        raise JaxstError(
-            f"{name} is neither a folder nor a model on the Hugging Face hub. "
+    except JaxstError:
+        raise
+    except Exception as error:  # The hub's client, its HTTP library and the disk share no class.
+        raise JaxstError(_explanation(error, name, revision)) from error
+
+
+def _explanation(error: BaseException, name: str, revision: str | None) -> str:
+    from huggingface_hub import errors
+
+    is_uncached = isinstance(error, errors.LocalEntryNotFoundError | errors.OfflineModeIsEnabled)
+    if is_uncached and error.__cause__:  # The cause says why the hub did not supply the file.
+        error = error.__cause__
+    status = error.response.status_code if isinstance(error, errors.HfHubHTTPError) else None
+    lacking = f"The model {name} is not in the cache, or only a part of it is, and"
+    if isinstance(error, errors.RevisionNotFoundError):
+        return f"The model {name} has no revision {revision!r}. Give a branch, tag or commit of it."
+    if isinstance(error, errors.GatedRepoError):
+        return f"The model {name} is gated. Accept its terms on the hub, then run `hf auth login`."
+    if isinstance(error, errors.RemoteEntryNotFoundError):
+        return f"{name} is on the hub, but lacks a file that a model needs, such as config.json."
+    if status in (401, 403, 404) or isinstance(error, errors.HFValidationError):
+        return (
+            f"{name} is neither a folder nor a model that the Hugging Face hub gives you. "
             "Check the spelling, or run `hf auth login` if it is private."
-        ) from error
-    except (errors.LocalEntryNotFoundError, errors.HfHubHTTPError) as error:
-        raise JaxstError(
-            f"The model {name} is not in the cache, and the Hugging Face hub is unreachable or "
-            "refuses it. Check the name, the network and HF_HUB_OFFLINE, or give a local folder."
-        ) from error
-    except Exception as error:  # A full disk, or a lost connection in the hub's HTTP library.
-        raise JaxstError(
-            f"Downloading {name} failed ({error}). Check the network and the free space, and retry."
-        ) from error
+        )
+    if status == 429:
+        return (
+            f"{lacking} the Hugging Face hub is limiting your requests (HTTP 429). Retry in a few "
+            "minutes, or run `hf auth login` for a higher limit."
+        )
+    if status:
+        return f"{lacking} the Hugging Face hub failed (HTTP {status}). Retry later."
+    if isinstance(error, OSError) and error.strerror and not is_uncached:
+        return f"Downloading {name} failed ({error}). Check the free space, and retry."
+    return (
+        f"{lacking} the Hugging Face hub cannot be reached ({error}). Check the network and "
+        "HF_HUB_OFFLINE, or give a local folder. Once downloaded, a model works offline."
+    )

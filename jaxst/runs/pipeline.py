@@ -126,6 +126,7 @@ def run(
         if not metrics:
             revision = stored.model["revision"] if stored else task.config.revision
             pretrained = pretrained or load_pretrained(str(task.config.model), revision)
+            task = _with_recorded_teacher(task, stored) if stored else task
             labeled = task.inputs.labeled
             picked = earlier.picked(task.config.data, labeled) if earlier and labeled else None
             setup = prepare(task, pretrained, picked)
@@ -177,6 +178,13 @@ def _reopen(
         pretrained = load_pretrained(name)
         stored.check_model(identity.describe_model(pretrained), folder.name)
     return pretrained, folder.metrics()
+
+
+def _with_recorded_teacher(task: CheckedTask, stored: RunRecord) -> CheckedTask:
+    """A branch or tag that the user gave may have moved since the run began."""
+    commit = stored.resolved.get("teacher.revision")
+    teacher = dataclasses.replace(task.config.teacher, revision=commit)
+    return dataclasses.replace(task, config=dataclasses.replace(task.config, teacher=teacher))
 
 
 def _with_template(setup: Setup) -> configs.Config:

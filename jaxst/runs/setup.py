@@ -101,6 +101,7 @@ def prepare(
     teacher = None
     if task.has_teacher and start.new_head and pool:
         teacher = make_teacher(config, pretrained, pool)
+        config = dataclasses.replace(config, teacher=teacher.config)
     cache = None
     if needs.defaults.probe_only and linear_head and not (labeled and config.finetune.steps):
         encoder, run = (

@@ -18,6 +18,7 @@ from jaxst.training.model import Model, Params
 
 
 def make_teacher(config: Config, student: Pretrained, pool: Rows) -> Teacher:
+    """The result's `config` has the commit of the model that was loaded, for the run's record."""
     similar = student.architecture.is_sentence_encoder
     if config.teacher.model is None:
         if not similar:
@@ -26,7 +27,7 @@ def make_teacher(config: Config, student: Pretrained, pool: Rows) -> Teacher:
                 f"is not a sentence model. Keep the teacher, or use --model {heads.SENTENCE_MODEL}."
             )
         return Teacher(config.teacher, None, similar)
-    pretrained = load_pretrained(config.teacher.model)
+    pretrained = load_pretrained(config.teacher.model, config.teacher.revision)
     spec = heads.teacher_spec(heads.Base(pretrained, read_spec(pretrained.folder)), config)
     wording = spec.wording
     by_class = [dataclasses.replace(wording, descriptions=(one,)) for one in wording.descriptions]
@@ -39,4 +40,5 @@ def make_teacher(config: Config, student: Pretrained, pool: Rows) -> Teacher:
         asked = zip(pool.take(rows).each_text(), (by_class[c] for c in classes), strict=True)
         return tokenize_each(asked, pretrained.tokenizer)
 
-    return Teacher(config.teacher, Judge(model, questions), similar)
+    pinned = dataclasses.replace(config.teacher, revision=pretrained.revision)
+    return Teacher(pinned, Judge(model, questions), similar)
