@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pydantic
 
-from jaxst.common import versioned
+from jaxst.common import atomic, versioned
 from jaxst.data.tables import Roles
 from jaxst.data.templates import Template
 from jaxst.data.tokenizing import Wording
@@ -100,6 +100,7 @@ def new_folder(path: str | PathLike[str]) -> Path:
     if is_remote(path):
         raise JaxstError(f"{path} is not a local path. Save to a local folder, and copy it.")
     folder = Path(path).expanduser()
+    atomic.remove_abandoned(folder)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise JaxstError(f"{folder} exists and is not empty. Save to a new folder.")
     return folder
