@@ -31,8 +31,7 @@ def run(args: argparse.Namespace) -> None:
         rows = tables.read(args.check, options, labels="ignored", trained=columns)
         tell(rows.notes)
         texts = rows.texts()
-    agreement, notes = export_onnx(saved, args.out, int8=args.int8, texts=texts)
+    agreement = export_onnx(saved, args.out, int8=args.int8, texts=texts)
     print(f"Wrote the ONNX model to {args.out}. Its README.md shows how to run it.\n{agreement}")
     if args.int8 and not args.check:
-        notes.append("To see what int8 changes on your own texts, export with --check FILE.")
-    tell(notes)
+        tell(["To see what int8 changes on your own texts, export with --check FILE."])

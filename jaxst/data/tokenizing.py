@@ -41,6 +41,11 @@ class Wording:
         names_label = self.template and self.template.names_label
         return len(self.descriptions) if names_label else self.windows
 
+    @property
+    def reach(self) -> int:
+        """How many characters at each end of a huge text are tokenized."""
+        return _CHARACTERS_PER_TOKEN * self.max_length * self.windows
+
     def prompts(self, text: Text) -> list[Prompt]:
         """The model inputs for one row, each with the prefix before its first string."""
         return [
@@ -151,7 +156,7 @@ def _tokenize_chunk(
 
 
 def _ends(text: Text, wording: Wording) -> Text:
-    reach = _CHARACTERS_PER_TOKEN * wording.max_length * wording.windows
+    reach = wording.reach
 
     def ends(part: str) -> str:
         return part if len(part) <= 2 * reach else f"{part[:reach]} {part[-reach:]}"

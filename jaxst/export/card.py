@@ -27,6 +27,8 @@ def model_card(saved: SavedModel, inputs: Inputs, int8: bool, check: str) -> str
     cutting = f"truncates to {wording.max_length} tokens"
     if inputs.window:
         cutting = "leaves it to the code below to cut a text into its `window`s"
+    if inputs.cut:
+        cutting = "leaves it to the code below to `cut` a long text as jaxst does"
     answer = "The answer is the likeliest class."
     if saved.spec.thresholds:
         answer = "The answer is every class whose probability reaches its threshold."

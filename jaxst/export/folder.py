@@ -1,6 +1,6 @@
 """Writes the folder of an ONNX model, and checks it against the JAX model."""
 
-import tempfile
+import shutil
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
@@ -11,6 +11,7 @@ import numpy as np
 import onnx
 from onnxruntime import quantization
 
+from jaxst.common.atomic import temporary_path
 from jaxst.data.templates import Text
 from jaxst.errors import JaxstError
 from jaxst.export.card import model_card
@@ -29,7 +30,6 @@ _SAMPLE_TEXTS = (
     "Shares rose 3.5% after the café chain's results",
     "Is it going to rain tomorrow?",
     "A dull film, though the music is lovely.",
-    "The striker scored in the last minute, and the crowd went home happy. " * 60,
 )
 
 
@@ -53,33 +53,25 @@ def export_onnx(
     *,
     int8: bool = False,
     texts: Sequence[Text] | None = None,
-) -> tuple[Agreement, list[str]]:
+) -> Agreement:
     """Writes model.onnx, tokenizer.json, classifier.json and README.md into a new folder.
 
     Args:
         saved: The model.
         out: A local folder that is missing or empty. It stays empty if anything fails.
         int8: Whether to quantise the encoder's weights.
-        texts: The texts on which to compare with the JAX model; by default a few samples.
+        texts: The texts on which to compare with the JAX model, after a few samples.
 
     Returns:
-        The exported model's agreement with the JAX model, and notes for the user.
+        The exported model's agreement with the JAX model on `texts`, or else on the samples.
 
     Raises:
         JaxstError: If a probability differs by more than `TOLERANCE` before any quantisation.
     """
     folder, inputs = new_folder(out), exported_inputs(saved)
     folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder, prefix=".jaxst-") as scratch:
-        draft = Path(scratch)
-        settings = {
-            "format": 1,
-            "classes": saved.spec.classes,
-            "decision": _decision(saved.spec),
-            "patterns": inputs.patterns,
-            "window": inputs.window,
-        }
-        write_json(draft / "classifier.json", settings)
+    with temporary_path(folder) as draft:
+        write_json(draft / "classifier.json", _settings(saved.spec, inputs))
         (draft / "tokenizer.json").write_text(inputs.tokenizer.to_str(), encoding="utf-8")
         model, large_nodes = build_graph(
             saved.pretrained.architecture,
@@ -93,12 +85,15 @@ def export_onnx(
         # The graph needs no preparation for quantising. This mark stops the advice to prepare it.
         quantization.quant_utils.add_pre_process_metadata(model)
         onnx.save(model, path, save_as_external_data=is_huge, location=weights.name)
+        if is_huge:
+            shutil.copymode(path, weights)  # onnx makes this file readable by its owner only.
 
-        exported = OnnxClassifier(draft)
-        texts = _comparable_texts(saved, inputs, exported, texts)
+        samples = _samples(saved.spec)
+        texts = [*samples, *_checked_texts(saved, texts)] if texts is not None else samples
         with jax.default_matmul_precision("highest"):
             expected = Predictor(saved).probabilities(texts)
-        agreement = _agreement(exported.predict_proba(texts), expected, saved.spec)
+        found = OnnxClassifier(draft).predict_proba(texts)
+        agreement = _agreement(found, expected, saved.spec)
         if not agreement.largest_difference <= TOLERANCE:
             raise JaxstError(
                 f"The ONNX model failed its check, so nothing was written. {agreement} "
@@ -108,14 +103,28 @@ def export_onnx(
             model = onnx.load(path)
             weights.unlink(missing_ok=True)
             _quantize(model, path, large_nodes)
-            agreement = _agreement(OnnxClassifier(draft).predict_proba(texts), expected, saved.spec)
+            found = OnnxClassifier(draft).predict_proba(texts)
 
-        notes = [] if inputs.truncates_alike else [_truncation_note(saved)]
-        card = model_card(saved, inputs, int8, " ".join([str(agreement), *notes]))
+        first = len(samples) if len(texts) > len(samples) else 0
+        agreement = _agreement(found[first:], expected[first:], saved.spec)
+        card = model_card(saved, inputs, int8, str(agreement))
         (draft / "README.md").write_text(card, encoding="utf-8")
         for file in list(draft.iterdir()):
             file.rename(folder / file.name)
-    return agreement, notes
+    return agreement
+
+
+def _settings(spec: Spec, inputs: Inputs) -> dict[str, object]:
+    # Code for format 1 would ignore a cut. It fails without the key "window", as it should.
+    cutting = {"cut": inputs.cut} if inputs.cut else {"window": inputs.window}
+    return {
+        "format": 2 if inputs.cut else 1,
+        "classes": spec.classes,
+        "decision": _decision(spec),
+        "patterns": inputs.patterns,
+        "reach": spec.wording.reach,
+        **cutting,
+    }
 
 
 def _decision(spec: Spec) -> dict[str, object]:
@@ -143,37 +152,25 @@ def _quantize(model: onnx.ModelProto, path: Path, nodes: list[str]) -> None:
     )
 
 
-def _comparable_texts(
-    saved: SavedModel, inputs: Inputs, exported: OnnxClassifier, texts: Sequence[Text] | None
-) -> list[Text]:
-    """Leaves out blank texts, and the long ones that the exported tokenizer cuts differently."""
-    if texts is None:
-        pairs = [*zip(_SAMPLE_TEXTS, _SAMPLE_TEXTS[::-1], strict=True), ("a", "b")]
-        texts = pairs if saved.spec.is_pair else _SAMPLE_TEXTS
+def _samples(spec: Spec) -> list[Text]:
+    """Short texts, and two that are longer than the model reads and differ from end to end."""
+    words, most = " ".join(_SAMPLE_TEXTS).split(), spec.wording.max_length * spec.wording.windows
+    rng = np.random.default_rng(0)
+    long, longer = (" ".join(rng.choice(words, times * most)) for times in (1, 2))
+    if not spec.is_pair:
+        return [*_SAMPLE_TEXTS, long, longer]
+    short = list(zip(_SAMPLE_TEXTS, _SAMPLE_TEXTS[::-1], strict=True))
+    return [*short, (long, "a"), ("a", long), (long, longer), (longer, long)]
 
-    def is_comparable(text: Text) -> bool:
-        parts = [text] if isinstance(text, str) else text
-        if not all(parts) or inputs.truncates_alike:
-            return all(parts)
-        return not any(e.overflowing for e in inputs.tokenizer.encode_batch(exported.rows(parts)))
 
-    Predictor(saved).check_kind(is_pair=not isinstance(texts[0], str))
-    if kept := list(filter(is_comparable, texts)):
+def _checked_texts(saved: SavedModel, texts: Sequence[Text]) -> list[Text]:
+    """The user's texts that are not blank."""
+    if kept := [text for text in texts if all([text] if isinstance(text, str) else text)]:
+        Predictor(saved).check_kind(is_pair=not isinstance(kept[0], str))
         return kept
-    raise JaxstError(
-        f"Every text to check is blank, or longer than {saved.spec.wording.max_length} tokens. "
-        "Give --check a file with shorter texts."
-    )
+    raise JaxstError("Every text to check is blank. Give --check a file with texts.")
 
 
 def _agreement(found: np.ndarray, expected: np.ndarray, spec: Spec) -> Agreement:
     same = np.all(spec.space.decide(found) == spec.space.decide(expected), axis=1)
     return Agreement(len(found), float(abs(found - expected).max()), int(same.sum()))
-
-
-def _truncation_note(saved: SavedModel) -> str:
-    return (
-        f"An input of more than {saved.spec.wording.max_length} tokens loses its end, whereas "
-        "jaxst cuts this model's inputs in other places, so its probabilities differ. "
-        "Such texts were left out of the check."
-    )

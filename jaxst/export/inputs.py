@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tokenizers import Tokenizer
 
@@ -19,18 +19,19 @@ class Inputs(NamedTuple):
     Attributes:
         patterns: For each input row of a text, one or two `str.format` patterns, in which `{0}`
             is the text and `{1}` the second text of a pair.
-        tokenizer: A tokenizer that pads and truncates.
+        tokenizer: A tokenizer that pads. It also truncates, unless there is a `window` or a `cut`.
         adds_prefix: Whether the tokenizer adds the model's prefix. If not, the patterns hold it.
-        truncates_alike: Whether it keeps the same tokens of a long text as jaxst does.
         window: If a text is read in windows, their `length` and the numbers of fixed tokens
-            `before` and `after` the text. The tokenizer then does not truncate.
+            `before` and `after` the text.
+        cut: If a tokenizer would keep other tokens of a long input than jaxst does: the `length`,
+            whether to keep each text's `tail`, and which texts are in the `hypothesis`.
     """
 
     patterns: list[list[str]]
     tokenizer: Tokenizer
     adds_prefix: bool
-    truncates_alike: bool
     window: dict[str, int] | None = None
+    cut: dict[str, Any] | None = None
 
 
 def exported_inputs(saved: SavedModel) -> Inputs:
@@ -40,28 +41,38 @@ def exported_inputs(saved: SavedModel) -> Inputs:
         wording, tokenizer = dataclasses.replace(wording, prefix=""), prefixing
     prompts = wording.prompts((_FIRST, _SECOND) if saved.spec.is_pair else _FIRST)
 
-    spans, parts = prompts[0].spans, prompts[0].parts
-    only_first = len(parts) == 2 and all(span.part == 0 for span in spans)
     tokenizer = Tokenizer.from_str(tokenizer.to_str())
-    strategy = "only_first" if only_first else "longest_first"
-    if wording.windows == 1:
-        tokenizer.enable_truncation(wording.max_length, strategy=strategy)
     pad = saved.pretrained.special_tokens.get("pad_token") or str(tokenizer.id_to_token(0))
     tokenizer.enable_padding(pad_id=tokenizer.token_to_id(pad), pad_token=pad)
-
-    # The tokenizer cuts the end of each string, while jaxst cuts only the user's own text.
-    if len(spans) == 1:
-        alike = spans[0].part == 0 and spans[0].stop == len(parts[0])
-    else:
-        alike = parts == (_FIRST, _SECOND) and wording.template is None
-    patterns = [_patterns(prompt) for prompt in prompts]
-    adds_prefix = wording != saved.spec.wording
+    inputs = Inputs([_patterns(p) for p in prompts], tokenizer, wording != saved.spec.wording)
     if wording.windows > 1:
         # Every family ends its input with one special token.
         fixed = len(saved.pretrained.tokenizer.encode(saved.spec.wording.prefix.rstrip()))
         window = {"length": wording.max_length, "before": fixed - 1, "after": 1}
-        return Inputs(patterns, tokenizer, adds_prefix, True, window)
-    return Inputs(patterns, tokenizer, adds_prefix, alike and wording.truncation == "head")
+        return inputs._replace(window=window)
+    strategies = {_tokenizer_strategy(prompt) for prompt in prompts}
+    if wording.truncation == "head" and len(strategies) == 1 and (strategy := strategies.pop()):
+        tokenizer.enable_truncation(wording.max_length, strategy=strategy)
+        return inputs
+    parts, spans = prompts[0]
+    cut = {
+        "length": wording.max_length,
+        "tail": wording.truncation == "head-tail",
+        "hypothesis": sorted({int(parts[s.part][s.start] == _SECOND) for s in spans if s.cut_last}),
+    }
+    return inputs._replace(cut=cut)
+
+
+def _tokenizer_strategy(prompt: Prompt) -> str | None:
+    """The tokenizer's way to truncate that equals jaxst's, if it has one.
+
+    A tokenizer cuts the end of each string, while jaxst cuts only the user's own text.
+    """
+    parts, spans = prompt
+    if len(spans) == 1 and spans[0].part == 0 and spans[0].stop == len(parts[0]):
+        return "only_first" if len(parts) == 2 else "longest_first"
+    is_plain_pair = parts == (_FIRST, _SECOND) and not any(span.cut_last for span in spans)
+    return "longest_first" if is_plain_pair else None
 
 
 def _patterns(prompt: Prompt) -> list[str]:

@@ -1,13 +1,14 @@
 """Runs an exported model without jaxst. The model's card holds a copy of the code below."""
 
 import json
+import string
 import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
-from tokenizers import Tokenizer
+from tokenizers import Encoding, Tokenizer
 
 Text = str | tuple[str, str]
 
@@ -18,7 +19,8 @@ class OnnxClassifier:
     def __init__(self, folder: str | Path) -> None:
         settings = json.loads(Path(folder, "classifier.json").read_bytes())
         self.classes, self.patterns = settings["classes"], settings["patterns"]
-        self.thresholds, self.window = settings["decision"].get("thresholds"), settings["window"]
+        self.thresholds, self.reach = settings["decision"].get("thresholds"), settings.get("reach")
+        self.window, self.cut = settings.get("window"), settings.get("cut")
         self.tokenizer = Tokenizer.from_file(str(Path(folder, "tokenizer.json")))
         self.session = onnxruntime.InferenceSession(str(Path(folder, "model.onnx")))
 
@@ -33,7 +35,7 @@ class OnnxClassifier:
         step = max(1, batch_rows // len(self.patterns))
         for start in range(0, len(present), step):
             batch = present[start : start + step]
-            result[batch] = self._run([row for i in batch for row in self.rows(parts[i])])
+            result[batch] = self._run([parts[i] for i in batch])
         return result
 
     def predict(
@@ -44,9 +46,14 @@ class OnnxClassifier:
 
     def rows(self, parts: Sequence[str]) -> list[str | tuple[str, ...]]:
         """Fills in the patterns with one text. Each of them gives one row of the graph's input."""
-        parts = [unicodedata.normalize("NFC", part).replace("\xa0", " ") for part in parts]
+        parts = [self._cleaned(part) for part in parts]
         rows = [tuple(side.format(*parts) for side in pattern) for pattern in self.patterns]
         return [row if len(row) == 2 else row[0] for row in rows]
+
+    def _cleaned(self, text: str) -> str:
+        text = unicodedata.normalize("NFC", text).replace("\xa0", " ")
+        is_huge = self.reach and len(text) > 2 * self.reach
+        return f"{text[: self.reach]} {text[-self.reach :]}" if is_huge else text
 
     def _answer(self, probabilities: np.ndarray, least: float) -> str | list[str] | None:
         if self.thresholds is None:
@@ -63,17 +70,52 @@ class OnnxClassifier:
         shifts = np.where(places >= length - self.window["after"], excess, shifts)
         return places + shifts * (places >= self.window["before"])
 
-    def _run(self, rows: list[str | tuple[str, ...]]) -> np.ndarray:
-        encodings = self.tokenizer.encode_batch(rows)
+    def _kept(self, encoding: Encoding, pattern: list[str], parts: Sequence[str]) -> np.ndarray:
+        """Masks the tokens of a row that the model reads. Only the texts' own tokens are cut."""
+        keep = np.array(encoding.attention_mask, bool)
+        if keep.sum() <= self.cut["length"]:
+            return keep
+        sides, ends = np.array(encoding.sequence_ids), np.array(encoding.offsets)[:, 1]
+        texts = []  # For each field of the pattern: whether it is a premise, and its tokens.
+        for side, form in enumerate(pattern):
+            stop = 0
+            for literal, field, _, _ in string.Formatter().parse(form):
+                start = stop + len(literal)
+                stop = start + (len(self._cleaned(parts[int(field)])) if field else 0)
+                if field:
+                    tokens = np.flatnonzero((sides == side) & (ends > start) & (ends <= stop))
+                    texts.append((int(field) not in self.cut["hypothesis"], tokens))
+        room = self.cut["length"] - keep.sum() + sum(len(tokens) for _, tokens in texts)
+        # The texts share the room evenly, but a hypothesis leaves each premise only an eighth.
+        texts.sort(key=lambda text: (text[0], len(text[1])))
+        while texts:
+            is_premise, tokens = texts.pop(0)
+            share = room // (1 + len(texts))
+            if not is_premise and all(premise for premise, _ in texts):
+                share = room - sum(min(len(other), max(1, room // 8)) for _, other in texts)
+            quota = min(len(tokens), share)
+            tail = quota // 2 if self.cut["tail"] else 0
+            keep[tokens[quota - tail : len(tokens) - tail]] = False
+            room -= quota
+        return keep
+
+    def _run(self, texts: list[Sequence[str]]) -> np.ndarray:
+        encodings = self.tokenizer.encode_batch([row for text in texts for row in self.rows(text)])
         arrays = {
-            "input_ids": [encoding.ids for encoding in encodings],
-            "attention_mask": [encoding.attention_mask for encoding in encodings],
-            "token_type_ids": [encoding.type_ids for encoding in encodings],
+            "input_ids": np.array([each.ids for each in encodings]),
+            "attention_mask": np.array([each.attention_mask for each in encodings]),
+            "token_type_ids": np.array([each.type_ids for each in encodings]),
         }
-        inputs = {
-            each.name: np.array(arrays[each.name], np.int64) for each in self.session.get_inputs()
-        }
+        places = np.arange(len(encodings[0]))[None]
         if self.window:
-            places = self._window_places(np.sum(arrays["attention_mask"], axis=1))
-            inputs = {name: np.take_along_axis(v, places, axis=1) for name, v in inputs.items()}
+            places = self._window_places(arrays["attention_mask"].sum(axis=1))
+        elif self.cut:
+            filled = [(pattern, text) for text in texts for pattern in self.patterns]
+            keep = np.array([self._kept(e, *row) for e, row in zip(encodings, filled, strict=True)])
+            arrays["attention_mask"] = keep
+            places = np.argsort(~keep, axis=1, kind="stable")[:, : keep.sum(axis=1).max()]
+        inputs = {
+            each.name: np.take_along_axis(arrays[each.name], places, axis=1).astype(np.int64)
+            for each in self.session.get_inputs()
+        }
         return self.session.run(None, inputs)[0]

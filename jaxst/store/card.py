@@ -79,6 +79,11 @@ def model_card(pretrained: Pretrained, spec: Spec, metrics: Mapping[str, Any]) -
             f"\njaxst averages the logits of {windows} evenly spaced windows of that length. "
             f"The code for {library} below reads only the first."
         )
+    elif spec.wording.truncation == "head-tail":
+        prefix += (
+            "\njaxst keeps the start and the end of a longer text. "
+            f"The code for {library} below keeps only the start."
+        )
     decision = "probabilities = dict(zip(classes, logits.softmax(-1).tolist()))"
     if spec.thresholds:
         decision = _SEVERAL_LABELS.format(thresholds=list(spec.thresholds))

@@ -22,6 +22,7 @@ from jaxst.serving.predictor import Predictor
 from jaxst.store.card import example_text
 from jaxst.store.saved_model import SavedModel, Spec
 from jaxst.training.model import Entailment
+from tests.common.killing import kill_while_writing
 from tests.models.support import classifier
 
 TEXTS = ["The cat sat", "ok", "", "Rain at {7}, and a [SEP] besides", "a long one " * 20]
@@ -37,9 +38,9 @@ def deciding(**rule):
     return linear()._replace(spec=Spec(CLASSES, False, Wording(64), **rule))
 
 
-def entailment(template, is_pair=False, true_class=None):
+def entailment(template, is_pair=False, true_class=None, **wording):
     descriptions = ("pets {0}", "rain")
-    wording = Wording(64, template=template.completed(), descriptions=descriptions)
+    wording = Wording(64, template=template.completed(), descriptions=descriptions, **wording)
     spec = Spec(descriptions, is_pair, wording, Entailment(1, 0, true_class))
     return SavedModel(classifier("bert-nli"), spec, "")
 
@@ -55,8 +56,18 @@ CASES = {
     "several labels": lambda: deciding(thresholds=(0.1, 0.5, 0.9)),
     "hypotheses": lambda: entailment(Template()),
     "one statement": lambda: entailment(Template(name="rte", form="supposition"), True, 1),
+    "head-tail pairs": lambda: linear(is_pair=True, truncation="head-tail", prefix="{q}x"),
+    "a text as the hypothesis": lambda: entailment(Template(name="rte"), True, 1),
+    "words after the text": lambda: entailment(Template(premise="{text}, they say")),
 }
-CUT_DIFFERENTLY = ("head-tail", "one statement")
+
+
+def texts_of_every_length(is_pair):
+    """Up to three times as long as the models read, and one whose middle is never tokenized."""
+    rng = np.random.default_rng(0)
+    texts = [" ".join(rng.choice(list("abcdefgh"), size)) for size in rng.integers(1, 200, 40)]
+    texts.append(f"a {'b' * 13000} c d e {'f' * 13000} g")
+    return [*PAIRS, *zip(texts, texts[::-1], strict=True)] if is_pair else TEXTS + texts
 
 
 @pytest.fixture(scope="module")
@@ -69,19 +80,16 @@ def model_folder(tmp_path_factory):
 @pytest.mark.parametrize("case", CASES)
 def test_the_folder_gives_the_models_probabilities_and_labels(case, tmp_path):
     saved = CASES[case]()
-    agreement, notes = exporting.export_onnx(saved, tmp_path)
-    assert agreement.largest_difference < 1e-5
-    assert bool(notes) == (case in CUT_DIFFERENTLY)
+    assert exporting.export_onnx(saved, tmp_path).largest_difference < 1e-5
 
-    texts = PAIRS if saved.spec.is_pair else TEXTS
-    texts = texts[1:-1] if notes else [*texts, *[(TEXTS[-1],) * 2] * saved.spec.is_pair]
+    texts = texts_of_every_length(saved.spec.is_pair)
     ours, exported = Predictor(saved), OnnxClassifier(tmp_path)
     expected = ours.probabilities(texts)
     np.testing.assert_allclose(exported.predict_proba(texts, batch_rows=3), expected, atol=1e-6)
-    threshold = np.nanmean(expected.max(axis=1)) if not notes else 0
+    threshold = np.nanmean(expected.max(axis=1))
     for least in (0, threshold):
         assert exported.predict(texts, least) == ours.labels(expected, least)
-    takes_types = case in ("pairs", "hypotheses")
+    takes_types = len(exported.patterns[0]) == 2
     names = [each.name for each in exported.session.get_inputs()]
     assert names == ["input_ids", "attention_mask", *["token_type_ids"] * takes_types]
 
@@ -100,7 +108,7 @@ def test_the_tokenizer_adds_the_prefix_only_where_that_gives_the_same_tokens():
 
 def test_the_cards_code_runs_without_jaxst(model_folder, tmp_path, capsys):
     assert main(["export", str(model_folder), "--out", str(tmp_path)]) == 0
-    assert re.search(r"On 6 texts.*at most \d\.\de", capsys.readouterr().out)
+    assert re.search(r"On 7 texts.*at most \d\.\de", capsys.readouterr().out)
     files = {"README.md", "classifier.json", "model.onnx", "tokenizer.json"}
     assert {path.name for path in tmp_path.iterdir()} == files
 
@@ -132,6 +140,7 @@ def test_weights_too_large_for_one_file_get_their_own(int8, tmp_path, monkeypatc
     monkeypatch.setattr(exporting, "_LARGEST_FILE", 0)
     exporting.export_onnx(linear(), tmp_path, int8=int8)
     assert (tmp_path / "model.onnx.data").exists() != int8
+    assert len({path.stat().st_mode for path in tmp_path.iterdir()}) == 1
     assert OnnxClassifier(tmp_path).predict(["ok"])[0] in CLASSES
 
 
@@ -140,6 +149,19 @@ def test_a_wrong_graph_is_refused_and_nothing_is_written(tmp_path, monkeypatch):
     with pytest.raises(JaxstError, match="failed its check"):
         exporting.export_onnx(linear(), tmp_path)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("texts", [None, ["ok"]])
+def test_the_check_notices_a_long_text_that_is_cut_in_another_place(texts, tmp_path, monkeypatch):
+    monkeypatch.setattr(exporting, "exported_inputs", lambda saved: exported_inputs(linear()))
+    with pytest.raises(JaxstError, match="failed its check"):
+        exporting.export_onnx(linear(truncation="head-tail"), tmp_path, texts=texts)
+
+
+def test_what_a_killed_export_left_does_not_block_the_next(tmp_path):
+    kill_while_writing(tmp_path, "folder")
+    exporting.export_onnx(linear(), tmp_path)
+    assert len(list(tmp_path.iterdir())) == 4
 
 
 @pytest.mark.parametrize(
