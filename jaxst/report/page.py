@@ -2,6 +2,8 @@
 
 import dataclasses
 import functools
+import os
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,6 +16,8 @@ from jaxst.report import charts
 from jaxst.report.summary import Summary
 
 _CHARACTERS_SHOWN, _CLASSES_SHOWN = 240, 12
+_PATH_START = re.compile(r"(?<![\w./\\])(?:~?/(?!/)|[A-Za-z]:\\)")
+_FOLDER_END = re.compile(r"[/\\](?![\s,:;'\"]|\.?$|\.\s)")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,9 +60,23 @@ def render(page: Page) -> str:
         plots["matrix"] = charts.confusion_matrix(scored.truth, scored.probabilities.argmax(1))
     by_class = sorted(zip(classes, page.results.by_class, strict=False), key=_weakest_first)
     shown = {"classes": classes, "by_class": by_class, "classes_shown": _CLASSES_SHOWN}
+    shown["warnings"] = [without_folders(warning) for warning in page.metrics["warnings"]]
     return _template().render(
         vars(page) | plots | shown, verdict=page.results.verdict, scored=scored
     )
+
+
+def without_folders(message: str) -> str:
+    """Cuts each absolute path in `message` to its last name, because people share reports.
+
+    A folder's name may hold spaces and punctuation, so only the disk can tell where a path ends.
+    """
+    for start in reversed([found.start() for found in _PATH_START.finditer(message)]):
+        ends = [found.end() for found in _FOLDER_END.finditer(message, start)]
+        ends = [end for end in ends if os.path.isdir(os.path.expanduser(message[start:end]))]
+        if ends and ends[-1] > start + 1:
+            message = message[:start] + message[ends[-1] :]
+    return message
 
 
 def _weakest_first(entry: tuple[str, ClassScores]) -> tuple[bool, float]:

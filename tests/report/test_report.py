@@ -6,6 +6,7 @@ import pytest
 
 import jaxst
 from jaxst.report import charts
+from jaxst.report.page import without_folders
 from tests import toy
 from tests.resuming import interrupt
 
@@ -22,6 +23,22 @@ def test_many_classes_share_one_colour_for_the_small_ones():
 def test_confusion_counts_by_true_class():
     found = charts.confusion_matrix(np.array([0, 0, 0, 1]), np.array([0, 1, 1, 0]))
     assert found == [(0, 0, 1, 1 / 3), (0, 1, 2, 2 / 3), (1, 0, 1, 1.0)]
+
+
+def test_a_warning_loses_its_folders_and_keeps_its_other_slashes(tmp_path):
+    (folder := tmp_path / "Ann Lee, 2024" / "sets").mkdir(parents=True)
+    message = "{0}few.csv and '{0}model/' have N/A, a / b and/or https://example.org/tmp/x."
+    assert without_folders(message.format(f"{folder}/")) == message.format("")
+    assert without_folders(f"See {folder}/.") == "See sets/."
+
+
+def test_the_report_names_no_folder(task, tmp_path):
+    blank = [*task["rows"]["labeled"], ("", "fruit")]
+    rows = task["rows"] | {"labeled": toy.write_csv(tmp_path / "few.csv", blank)}
+    run = jaxst.train(task["config"], **rows, out=tmp_path / "run")
+    root, page = str(tmp_path.parent), (tmp_path / "run" / "report.html").read_text()
+    assert any(root in warning for warning in run.metrics["warnings"])
+    assert root not in page
 
 
 class Elements(html.parser.HTMLParser):
