@@ -40,6 +40,7 @@ def run_checks(groups: Collection[str], out: Path, folder: str | None = None) ->
     The first host rewrites `out` before each check, so after a crash or a hang the file names the
     check that was running. `folder` is where saving is tried; by default a temporary one.
     """
+    hosts.require_joined()
     machine, results = _describe_machine(), {}
     report: dict[str, Any] = {"machine": machine, "checks": {}}
     _show("{devices} x {device_kind} on {hosts} host(s)".format(**machine))

@@ -6,6 +6,7 @@ from typing import Literal
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from jax.sharding import NamedSharding, PartitionSpec
 from jax.typing import DTypeLike
 
 from jaxst.models.architecture import Architecture, RotaryLayer
@@ -44,6 +45,27 @@ def _cudnn_accepts(queries: jax.Array) -> bool:
     )
 
 
+def _cudnn_attention(
+    queries: jax.Array, keys: jax.Array, values: jax.Array, mask: jax.Array
+) -> jax.Array:
+    """cuDNN's kernel, with its inputs and its output split over the devices by rows alone.
+
+    Left to itself, XLA splits them like the weights. That may cut through a head, or differ
+    between the inputs, and the kernel can be partitioned in neither case.
+    """
+    mesh = jax.typeof(queries).sharding.mesh
+
+    def by_rows(array: jax.Array) -> jax.Array:
+        if mesh.empty:
+            return array
+        rows = NamedSharding(mesh, PartitionSpec(mesh.axis_names))
+        return jax.lax.with_sharding_constraint(array, rows)
+
+    queries, keys, values, mask = map(by_rows, (queries, keys, values, mask))
+    mixed = jax.nn.dot_product_attention(queries, keys, values, mask=mask, implementation="cudnn")
+    return by_rows(mixed)
+
+
 class Attention(nn.Module):
     """Multi-head attention, without the output projection, which belongs to the layer."""
 
@@ -75,10 +97,7 @@ class Attention(nn.Module):
 
         plain = distances is None and (seeds is None or arch.attention_dropout == 0)
         if self.implementation == "cudnn" and plain and _cudnn_accepts(queries):
-            mixed = jax.nn.dot_product_attention(
-                queries, keys, values, mask=mask, implementation="cudnn"
-            )
-            return mixed.reshape(hidden.shape)
+            return _cudnn_attention(queries, keys, values, mask).reshape(hidden.shape)
 
         terms = 1 + relative.to_position + relative.from_position if relative else 1
         scale = (terms * queries.shape[-1]) ** -0.5

@@ -52,6 +52,19 @@ def join_cluster() -> None:
         jax.config.update("jax_enable_preemption_service", was_enabled)
 
 
+def require_joined() -> None:
+    """Refuses to run on several hosts that have not joined, since they could not save together.
+
+    A TPU pod finds its hosts by itself when JAX starts, and after that it is too late to join.
+    """
+    if jax.process_count() > 1 and not jax.distributed.is_initialized():
+        raise JaxstError(
+            f"JAX found {jax.process_count()} hosts, but they have not been joined. On every host, "
+            "give jaxst train --compute.distributed true, or jaxst check --distributed. In Python, "
+            "call jax.distributed.initialize() before anything else uses JAX."
+        )
+
+
 def gather(value: Any) -> list[Any]:
     """Every host's JSON `value`, in the order of the hosts."""
     if jax.process_count() == 1:
@@ -119,6 +132,7 @@ def failing_together() -> Iterator[None]:
 @contextlib.contextmanager
 def stopping_together() -> Iterator[None]:
     """Like `failing_together`, and a signal to any host also stops them all after the block."""
+    require_joined()
     if not jax.distributed.is_initialized():
         yield
         return

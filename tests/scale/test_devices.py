@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import jaxst
+from jaxst import cli
 from jaxst.engine import loop, trainer
 from jaxst.engine.tracing import abstract_state, idle_bytes, traced_steps
 from jaxst.runs.pipeline import dry_run
@@ -160,6 +161,21 @@ def test_distributed_joins_the_cluster_or_says_why_not(task, monkeypatch):
     with pytest.raises(jaxst.JaxstError, match="hosts could not be joined"):
         jaxst.train(task["config"], **task["rows"], compute={"distributed": True})
     assert jax.config.values["jax_enable_preemption_service"]
+
+
+@pytest.mark.parametrize("command", ["train", "check"])
+def test_hosts_that_have_not_joined_are_refused(command, task_files, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(jax, "process_count", lambda: 4)  # As on a TPU pod.
+    config = [task_files["config"]] * (command == "train")
+    assert cli.main([command, *config, "--out", str(tmp_path / "out")]) == 2
+    assert "--compute.distributed true" in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()
+
+
+def test_cudnn_gets_whole_heads_when_fsdp_does_not_divide_them():
+    [splits] = worker.finish(worker.start("cudnn_shardings"))
+    assert len(splits) == 4 + 1 + 3 + 1, "q, k, v, the mask, the output, and their gradients"
+    assert splits == [[4, 1, 1, 1]] * len(splits)
 
 
 def test_the_default_method_agrees_on_two_hosts(task_files, tmp_path):
