@@ -2,6 +2,8 @@
 
 import datetime
 import zipfile
+from typing import IO
+from xml.etree import ElementTree
 
 import python_calamine as calamine
 
@@ -15,6 +17,9 @@ from jaxst.data.options import ReadOptions
 from jaxst.data.records import Records, choose_part
 
 Sheet = list[list[object]]
+Merge = tuple[int, int, int]  # A merged cell's first row, last row and first column.
+
+_ODS_TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 
 
 def recognizes(file: File) -> bool:
@@ -58,13 +63,47 @@ def _load(file: File) -> tuple[dict[str, Sheet], set[str]]:
         book = calamine.CalamineWorkbook.from_filelike(raw)
         sheets = [s for s in book.sheets_metadata if s.typ == calamine.SheetTypeEnum.WorkSheet]
         hidden = {s.name for s in sheets if s.visible != calamine.SheetVisibleEnum.Visible}
-        return {s.name: _cells(book.get_sheet_by_name(s.name)) for s in sheets}, hidden
+        loaded = {s.name: book.get_sheet_by_name(s.name) for s in sheets}
+        if (
+            zipfile.is_zipfile(raw)
+            and "content.xml" in (archive := zipfile.ZipFile(raw)).namelist()
+        ):
+            merges = _ods_merges(archive.open("content.xml"))
+        else:
+            merges = {title: _excel_merges(sheet) for title, sheet in loaded.items()}
+        return {title: _cells(sheet, merges[title]) for title, sheet in loaded.items()}, hidden
 
 
-def _cells(sheet: calamine.CalamineSheet) -> Sheet:
+def _excel_merges(sheet: calamine.CalamineSheet) -> list[Merge]:
+    return [(top, bottom, left) for (top, left), (bottom, _) in sheet.merged_cell_ranges or ()]
+
+
+def _ods_merges(content: IO[bytes]) -> dict[str, list[Merge]]:
+    """Each sheet's merged cells, which calamine does not read from this format."""
+
+    def count(element: ElementTree.Element, what: str) -> int:
+        return int(element.get(f"{_ODS_TABLE}number-{what}", 1))
+
+    merges: dict[str, list[Merge]] = {}
+    found, row = [], 0
+    for _, element in ElementTree.iterparse(content):
+        if element.tag == f"{_ODS_TABLE}table-row":
+            column = 0
+            for cell in element:
+                if (height := count(cell, "rows-spanned")) > 1:
+                    found.append((row, row + height - 1, column))
+                column += count(cell, "columns-repeated")
+            row += count(element, "rows-repeated")
+            element.clear()
+        elif element.tag == f"{_ODS_TABLE}table":
+            merges[element.get(f"{_ODS_TABLE}name", "")], found, row = found, [], 0
+    return merges
+
+
+def _cells(sheet: calamine.CalamineSheet, merges: list[Merge]) -> Sheet:
     """The rows of `sheet`, without the blank columns on either side of the table."""
     rows = [list(map(_value, row)) for row in sheet.to_python(skip_empty_area=False)]
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+    for top, bottom, left in merges:
         # A label merged down over several rows belongs to each of them.
         for row in rows[top : bottom + 1]:
             row[left : left + 1] = rows[top][left : left + 1]

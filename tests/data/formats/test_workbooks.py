@@ -1,4 +1,6 @@
 import datetime
+import re
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -51,6 +53,30 @@ def test_a_hidden_sheet_is_passed_over(save_workbook):
 def test_a_merged_label_covers_its_rows(save_workbook):
     table = [["text", "label"], ["one", "a"], ["two"], ["three"]]
     path = save_workbook(lambda book: book["Data"].merge_cells("B2:B3"), Data=table)
+    assert read(path).labels() == ["a", "a", None]
+
+
+def test_a_merged_label_covers_its_rows_in_an_ods_file(tmp_path):
+    def row(text, label):
+        return f"<table:table-row>{blanks}{cell(text)}{label}</table:table-row>"
+
+    def cell(text, more=""):
+        start = f'<table:table-cell office:value-type="string" {more}>'
+        return f"{start}<text:p>{text}</text:p></table:table-cell>"
+
+    blanks = '<table:table-cell table:number-columns-repeated="2"/>'
+    rows = [
+        f'<table:table-row table:number-rows-repeated="3">{blanks}</table:table-row>',
+        row("text", cell("label")),
+        row("one", cell("a", 'table:number-rows-spanned="2"')),
+        row("two", "<table:covered-table-cell/>"),
+        row("three", ""),
+    ]
+    path, source = tmp_path / "merged.ods", Path(__file__).with_name("reviews.ods")
+    with zipfile.ZipFile(source) as old, zipfile.ZipFile(path, "w") as new:
+        for name in old.namelist():
+            content = old.read(name).decode()
+            new.writestr(name, re.sub("<table:table-row>.*-row>", "".join(rows), content))
     assert read(path).labels() == ["a", "a", None]
 
 
