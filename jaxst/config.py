@@ -100,6 +100,11 @@ class Config:
     report: ReportConfig = ReportConfig()
     method_options: dict[str, Any] = dataclasses.field(default_factory=dict)
 
+    @property
+    def named_classes(self) -> list[str]:
+        """The classes that these settings name, which may be none or only `none_class`."""
+        return list(dict.fromkeys([*(self.classes or ()), *filter(None, [self.none_class])]))
+
     @pydantic.field_validator("classes", mode="before")
     @classmethod
     def _described_classes(cls, classes: Any) -> Any:

@@ -1,5 +1,6 @@
 """jaxst as a scikit-learn estimator."""
 
+import collections
 import dataclasses
 import traceback
 import warnings
@@ -17,6 +18,7 @@ from jaxst.data import tables
 from jaxst.data.cells import parsed
 from jaxst.data.label_lists import label_lists
 from jaxst.data.labels import cell_votes
+from jaxst.data.marks import no_label_marks
 from jaxst.errors import JaxstError
 from jaxst.methods import Method
 
@@ -24,7 +26,7 @@ _WEAK = "weak"
 
 
 class TextClassifier(ClassifierMixin, BaseEstimator):
-    """Self-training behind `fit` and `predict`. In `y`, -1, None and NaN mark unlabeled rows.
+    """Self-training behind `fit` and `predict`. In `y`, -1, None or "N/A" marks an unlabeled row.
 
     For several labels a text, `y` holds lists of classes, or is a matrix of 0 and 1 in which a row
     of -1 is unlabeled. `predict` answers in the same form.
@@ -44,7 +46,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
       metrics_: the run's metrics.
     """
 
-    _options = tables.ReadOptions()  # for an estimator that the first release pickled
+    _options = tables.ReadOptions(clean=False)  # for an estimator that the first release pickled
     _is_matrix, _weak_columns = False, tuple[str, ...]()
 
     def __init__(
@@ -74,6 +76,12 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         if lists is None:
             labels, classes, described = self._one_label_each(y, len(records), settings)
         else:
+            found = [name for row in lists for name in row or ()]
+            marks = _marks(found, columns or settings.named_classes, settings.data, "y")
+            lists = [
+                row and ([name for name in row if tables.label_key(name) not in marks] or None)
+                for row in lists
+            ]
             labels = [row and list(map(str, row)) for row in lists]
             names = columns or sorted({name for row in lists for name in row or ()})
             classes = np.array(names if columns or not settings.classes else list(settings.classes))
@@ -103,7 +111,9 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             multi_label=True if lists is not None else None,
             weak_labels=weak or None,
             # The records have their own columns, and each y is one class, even "[2, 5]".
-            data=dataclasses.asdict(tables.ReadOptions(label_separator="none")),
+            data=dataclasses.asdict(
+                tables.ReadOptions(label_separator="none", clean=settings.data.clean)
+            ),
         )
         self._options, self._weak_columns = settings.data, settings.weak_labels
         self.model_, self.metrics_ = run.model, run.metrics
@@ -119,8 +129,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         """Returns each row's label as a string or None, the classes, and their descriptions."""
         labels = [None] * rows if y is None else np.asarray(y, object).ravel().tolist()
         originals = _before_encoding(labels)
-        known = _are_labeled(originals, settings.classes or (), settings.data)
-        _warn_if_minus_one_may_be_a_class(originals, settings, "Rows with y = -1")
+        marks = _marks(originals, settings.named_classes, settings.data, "y")
+        known = [tables.label_key(label) not in marks for label in originals]
         described = {_key(name): text for name, text in (settings.classes or {}).items()}
         # A class takes its spelling and type from `y` if it occurs there.
         values: dict[str, Any] = {_key(name): name for name in settings.classes or ()}
@@ -167,8 +177,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         truth, texts = label_lists(y, self.classes_.tolist())[0], self._texts(X)
         if truth is None:
             labels = np.asarray(y, object).ravel().tolist()
-            marks = _are_labeled(labels, self.classes_, self._options)
-            truth = [[label] if mark else None for label, mark in zip(labels, marks, strict=True)]
+            marks = _marks(labels, self.classes_.tolist(), self._options, "y")
+            truth = [None if tables.label_key(label) in marks else [label] for label in labels]
         if not (known := [i for i, row in enumerate(truth) if row is not None]):
             raise JaxstError(
                 "These rows have no label to score against. Mark unlabeled rows with -1, or pass "
@@ -227,10 +237,11 @@ def _records(
             raise JaxstError(
                 f"X has {len(rows)} rows and weak_labels has {len(cells)}. Give one a row."
             )
-        if not has_y:
-            votes = [vote for cell in cells for vote in cell]
-            _warn_if_minus_one_may_be_a_class(votes, settings, "Weak labels of -1")
-        columns[name] = [_with_abstentions(cell, settings) for cell in cells]
+        votes = [vote for cell in cells for vote in cell]
+        # With `y`, the run knows the classes, and counts no other value as a vote.
+        marks = set() if has_y else _marks(votes, settings.named_classes, settings.data, name)
+        marks |= tables.label_keys(["", "<NA>", *settings.data.no_label])
+        columns[name] = [[None if tables.label_key(v) in marks else v for v in c] for c in cells]
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
@@ -241,12 +252,6 @@ def _votes(cell: Any, options: tables.ReadOptions) -> list[Any]:
         if options.label_separator and isinstance(cell, str):
             return cell_votes(cell, options) or []
     return list(cell) if isinstance(cell, list | tuple | np.ndarray) else [cell]
-
-
-def _with_abstentions(votes: list[Any], settings: configs.Config) -> list[Any]:
-    """As in `y`, -1 abstains unless it is listed as a class."""
-    marks = _are_labeled(votes, settings.classes or (), settings.data)
-    return [vote if mark else None for vote, mark in zip(votes, marks, strict=True)]
 
 
 def _read(X: Any, options: tables.ReadOptions, extra: Sequence[str] = ()) -> tables.Rows:
@@ -260,26 +265,27 @@ def _read(X: Any, options: tables.ReadOptions, extra: Sequence[str] = ()) -> tab
     return rows
 
 
-def _are_labeled(
-    labels: list[Any], classes: Iterable[Any], options: tables.ReadOptions
-) -> list[bool]:
-    # NumPy turns -1 among strings into "-1", so compare keys. A missing value's key is "".
-    marks = {"-1"} - tables.label_keys(classes)
-    marks |= tables.label_keys(["", "<NA>", *options.no_label])
-    return [tables.label_key(label) not in marks for label in labels]
-
-
-def _warn_if_minus_one_may_be_a_class(
-    labels: list[Any], settings: configs.Config, subject: str
-) -> None:
-    keys = set(map(tables.label_key, labels)) - {""}
-    is_scale = keys <= {"-1", "0", "1"} or "-2" in keys
-    if "-1" in keys and "1" in keys and is_scale and not settings.classes:
+def _marks(
+    values: list[Any], classes: Sequence[Any], options: tables.ReadOptions, name: str
+) -> set[str]:
+    """The keys of the values that mean no label. A missing value's key is ""."""
+    # NumPy turns -1 among strings into "-1", so compare keys.
+    keys = collections.Counter(map(tables.label_key, values))
+    marks = tables.label_keys(["", "<NA>", *options.no_label])
+    # This is scikit-learn's form of a binary task, in which -1 marks the large pool.
+    is_usual = keys.keys() == {"-1", "0", "1"} and 2 * keys["-1"] > len(values)
+    if is_usual and not classes and "-1" not in marks:
         warnings.warn(
-            f"{subject} are taken as unlabeled. If -1 is a class, list it, as in "
-            "classes=[-1, 0, 1]. If it is not, classes=[0, 1] turns this warning off.",
-            stacklevel=3,
+            f"In {name}, -1 is taken as unlabeled. If it is a class, pass classes=[-1, 0, 1]. "
+            "If it is not, classes=[0, 1] turns this warning off.",
+            stacklevel=4,
         )
+        return marks | {"-1"}
+    try:
+        return marks | set(no_label_marks([key for key in keys if key not in marks], classes, name))
+    except JaxstError as error:
+        hint = "In the estimator, these are classes=[...] and config={'no_label': ...}."
+        raise JaxstError(f"{error} {hint}") from None
 
 
 def _before_encoding(labels: list[Any]) -> list[Any]:

@@ -126,8 +126,19 @@ def test_minus_one_is_a_class_only_if_it_is_listed(runs, recwarn):
     assert fitted.score(TEXTS, [1, 0, -1] * 4 + [-1] * 12) == 16 / 24
     assert list(TextClassifier(classes=[0, 1]).fit(TEXTS, y).classes_) == [0, 1]
     assert not recwarn
+    with pytest.raises(JaxstError, match=r"'-1' may be a class.*classes=.*no_label"):
+        TextClassifier().fit(TEXTS, y)
+    assert list(TextClassifier(config={"no_label": -1}).fit(TEXTS, y).classes_) == [0, 1]
     with pytest.warns(UserWarning, match=r"classes=\[-1, 0, 1\]"):
-        assert list(TextClassifier().fit(TEXTS, y).classes_) == [0, 1]
+        assert list(TextClassifier().fit(TEXTS, y[:6] + [-1] * 18).classes_) == [0, 1]
+
+
+@pytest.mark.parametrize("mark", ["N/A", "NO_LABEL", "-", -100])
+def test_other_marks_in_y_are_unlabeled_too(runs, mark):
+    y = ["good", "bad", mark] * 8
+    fitted = TextClassifier().fit(TEXTS, y)
+    assert (list(fitted.classes_), len(runs[0]["unlabeled"])) == (["bad", "good"], 8)
+    assert fitted.score(TEXTS, y) == 1
 
 
 def test_a_second_text_column_is_joined_or_warned_of(runs):

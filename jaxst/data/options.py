@@ -44,6 +44,12 @@ class ReadOptions:
     encoding: str | None = Field(
         default=None, description="Encoding of text files without a byte-order mark, e.g. cp1251."
     )
+    clean: bool = Field(
+        default=True, description="'no' keeps HTML, label cells and a crowd's rows as they are."
+    )
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"clean": False} | state)  # An estimator pickled earlier has no `clean`.
 
     @pydantic.field_validator("text_column", "no_label", mode="before")
     @classmethod
@@ -61,6 +67,11 @@ class ReadOptions:
     def _accept_booleans(cls, value: Any) -> Any:
         # YAML reads a bare yes or no as a boolean.
         return {"true": "yes", "false": "no"}.get(str(value).lower(), value)
+
+    @pydantic.field_validator("clean", mode="before")
+    @classmethod
+    def _unset_is_yes(cls, value: Any) -> Any:
+        return value is None or value
 
     @pydantic.field_validator("delimiter", "label_separator")
     @classmethod

@@ -2,19 +2,15 @@
 
 import collections
 import functools
-import re
-import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from jaxst.data.labels import label_key
+from jaxst.data.answers import ClassFinder
 from jaxst.data.messages import Places, counted, quoted, tallied
 from jaxst.data.tables import Rows
 
-# This punctuation tells classes apart, as in -1, 1.5, 1/2, A- and C#.
-_MEANINGFUL = re.compile(r"[-.](?=\d)|(?<=\d)\S(?=\d)|(?<=\w)[-#*](?!\w)")
 # If this share of the lists have one length, the others are probably slips.
 _USUAL_LENGTH_SHARE = 0.9
 _MOST_VOTES, _VALUES_SHOWN = 255, 5
@@ -51,7 +47,7 @@ def count_votes(
 
     A labeled row without votes has those of its text in the pool.
     """
-    match, known = matcher(classes), len(labeled or ())
+    match, known = functools.cache(ClassFinder(classes)), len(labeled or ())
     names, parts, notes = [], [], list[str]()
     for column in columns:
         cells = pool.extra(column)
@@ -120,26 +116,6 @@ def _aligned(labeled: Rows, column: str, width: int, notes: list[str]) -> Rows:
 def each_vote(cells: Sequence[Cell]) -> Iterator[tuple[int, int, str]]:
     for row, cell in enumerate(cells):
         yield from ((row, place, value) for place, value in enumerate(cell or ()) if value)
-
-
-def matcher(classes: Sequence[str]) -> Callable[[str], int | None]:
-    """Finds a value's class, even if its case, spaces or punctuation differ."""
-    exact = {label_key(name): number for number, name in enumerate(classes)}
-    keys = list(map(loose_key, classes))
-    loose = {key: number for number, key in enumerate(keys) if key and keys.count(key) == 1}
-    return functools.cache(lambda value: exact.get(label_key(value), loose.get(loose_key(value))))
-
-
-def loose_key(value: str) -> str:
-    """`label_key` without spaces and punctuation. Symbols such as + and < stay."""
-    key = label_key(value)
-    key = key.replace("*", "") if key.startswith("*") else key  # Markdown's emphasis
-    kept = {match.start() for match in _MEANINGFUL.finditer(key)}
-    return "".join(
-        char
-        for at, char in enumerate(key)
-        if at in kept or not (char in " `" or unicodedata.category(char).startswith("P"))
-    )
 
 
 def _unmatched_note(column: str, values: list[str]) -> str:

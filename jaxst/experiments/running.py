@@ -39,7 +39,8 @@ def run_experiment(
     data: dict[str, TaskData] = {}
     for name, task in design.tasks.items():
         with located(f"tasks.{name}"):
-            data[name] = read_task(task, design.read_options(name), say)
+            classes = configs.parse(design.settings, task.settings).named_classes
+            data[name] = read_task(task, design.read_options(name), say, classes)
     cells = [
         cell for name in data for cell in task_cells(design, name, data[name], folder.settings)
     ]

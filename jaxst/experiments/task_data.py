@@ -3,7 +3,7 @@
 import dataclasses
 import hashlib
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -61,11 +61,13 @@ class TaskData:
         return hashlib.sha256(json.dumps(rows).encode()).hexdigest()
 
 
-def read_task(task: TaskConfig, options: DataConfig, say: Callable[[str], None]) -> TaskData:
+def read_task(
+    task: TaskConfig, options: DataConfig, say: Callable[[str], None], classes: Collection[str] = ()
+) -> TaskData:
     """Reads the task's training and test files. `say` gets any warnings about them."""
 
     def read(source: str, labels: Labels) -> tuple[Rows, list[str]]:
-        rows = tables.read(source, options, labels=labels)
+        rows = tables.read(source, options, labels=labels, classes=classes)
         for note in rows.notes:
             say(f"{rows.name}: {note}")
         return rows, list(_raw_contents(rows, source, options))

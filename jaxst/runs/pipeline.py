@@ -67,6 +67,7 @@ def _read_task(
         multi_label=config.multi_label,
         merge=earlier and functools.partial(earlier.labeled_rows, config.data, config.none_class),
         none_class=config.none_class,
+        classes=config.classes or (earlier.classes if earlier else ()),
     )
     if earlier and inputs.labeled:
         labeled = earlier.with_trusted_votes(inputs.labeled, config.weak_labels)

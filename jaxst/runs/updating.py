@@ -109,7 +109,7 @@ class Earlier(NamedTuple):
             )
         if not kept:
             return new
-        earlier = tables.read(kept, labels="required", lists=True)
+        earlier = tables.read(kept, labels="required", lists=True, classes=self.classes)
         return tables.concat([dataclasses.replace(earlier, name=self.folder.name), new])
 
     def with_trusted_votes(self, labeled: Rows, columns: Sequence[str]) -> Rows:
@@ -160,7 +160,10 @@ class Earlier(NamedTuple):
             columns = Roles(("text_a",), "text_b") if is_pair else Roles(("text",))
             with self._local("audit.csv") as file:
                 rows = tables.read(
-                    file, trained=dataclasses.replace(columns, label="pseudo_label"), lists=True
+                    file,
+                    trained=dataclasses.replace(columns, label="pseudo_label"),
+                    lists=True,
+                    classes=self.classes,
                 )
             before = zip(rows.each_text(), rows.label_lists(), strict=True)
             changed = [answers[text] != set(old or ()) for text, old in before if text in answers]
@@ -185,7 +188,9 @@ class Earlier(NamedTuple):
         typed = ReadOptions(label_separator=options.label_separator, no_label=options.no_label)
         named = named_columns(options)
         with self._local(LABEL_NEXT) as file:
-            rows = tables.read(file, typed, trained=named, lists=True, extra=extra, ids=True)
+            rows = tables.read(
+                file, typed, trained=named, lists=True, extra=extra, ids=True, classes=self.classes
+            )
         return dataclasses.replace(rows, name=f"{self.folder.name}/{LABEL_NEXT}")
 
     @contextlib.contextmanager

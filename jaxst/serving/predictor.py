@@ -164,7 +164,12 @@ class Predictor:
         """Scores the labeled rows of `source`. `tell` gets the notes on how they were read."""
         space = self.spec.space
         rows = tables.read(
-            source, options, labels="required", trained=self.spec.columns, lists=space.multi_label
+            source,
+            options,
+            labels="required",
+            trained=self.spec.columns,
+            lists=space.multi_label,
+            classes=self.spec.classes,
         )
         notes, cut_before = list(rows.notes), self.truncated
         rows = only_labeled(rows, notes)

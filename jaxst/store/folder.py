@@ -61,6 +61,8 @@ class RunFolder:
             settings = first_release.upgraded(record["asked"], record["resolved"], self.path)
             record |= {**settings._asdict(), "method_file": None}
         if record.keys() >= {*RunRecord._fields}:
+            # A record without this setting holds the hashes of rows that were not cleaned.
+            record["resolved"] = {"data.clean": False} | record["resolved"]
             return RunRecord._make(record[field] for field in RunRecord._fields)
         if not all(map(is_clutter, contents)):
             raise JaxstError(

@@ -52,7 +52,7 @@ class Request(NamedTuple):
             self.settings, {k: v for k, v in (presets or {}).items() if k not in given}
         )
         if stored:
-            own = {*given, *stored.given, *_READING}
+            own = {*given, *stored.given, *_READING - {"data.clean"}}
             # Another method is refused later, and could not read this one's settings.
             if "method" not in own or config.method == stored.resolved["method"]:
                 inherited = {k: v for k, v in stored.resolved.items() if k not in own}

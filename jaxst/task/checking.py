@@ -116,11 +116,11 @@ def default_model(config: Config, needs: Needs, inputs: Inputs) -> str:
 
 
 def _classes_from_votes(config: Config, pool: Rows, notes: list[str]) -> list[str]:
-    counts = voted_classes(pool, config.weak_labels)
+    counts = voted_classes(pool, config.weak_labels, config.none_class)
     if len(counts) < 2:
         raise JaxstError(
             f"The weak labels in {listed(config.weak_labels)} are blank or name only one class, "
-            "and a classifier needs two. Check --weak-labels, or give trusted rows with --labeled."
+            "and a classifier needs two. Check --weak-labels, or list the classes with --classes."
         )
     notes.append(f"The classes are the common weak labels: {tallied(counts)}. See --classes.")
     notes.extend(suspect_voted_classes(pool, config.weak_labels, list(counts), config.none_class))

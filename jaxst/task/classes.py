@@ -6,9 +6,12 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 import numpy as np
 
 from jaxst.data import tables
-from jaxst.data.messages import counted, listed
+from jaxst.data.messages import Places, counted, listed
 from jaxst.data.tables import Rows
 from jaxst.errors import JaxstError, suggest
+
+# When so few rows have several labels, they may be slips in a single-label file.
+_STRAY_SHARE = 0.1
 
 
 def choose_classes(
@@ -54,6 +57,18 @@ def choose_classes(
     if len(tables.label_keys(list(classes))) < len(classes):
         raise JaxstError("Two classes differ only in case, spaces or number format. Rename one.")
     return classes
+
+
+def has_several_labels(rows: Rows) -> bool:
+    """Whether `rows` show that the task is multi-label. Refuses them if too few rows do."""
+    counts = rows.labels_per_row()
+    several, labeled = Places.of("row", rows.numbers[counts > 1]), int(np.sum(counts > 0))
+    if several and labeled > 1 and several.count <= max(1, _STRAY_SHARE * labeled):
+        raise JaxstError(
+            f"{rows.name} has several labels on {several}, and one on the other labeled rows. "
+            "If each text has one class, keep one label there. If not, pass --multi-label."
+        )
+    return bool(several)
 
 
 def find_class(name: str | None, classes: Iterable[str]) -> int | None:

@@ -3,18 +3,15 @@
 import dataclasses
 import functools
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from os import PathLike
 from typing import Any
 
 from jaxst.config import DataConfig
 from jaxst.data import paraphrases, tables
-from jaxst.data.messages import Places
 from jaxst.data.tables import ReadOptions, Roles, Rows
 from jaxst.errors import JaxstError, suggest
-
-# When so few rows have several labels, they may be slips in a single-label file.
-_STRAY_SHARE = 0.1
+from jaxst.task.classes import has_several_labels
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,6 +50,7 @@ def read_inputs(
     multi_label: bool = False,
     merge: Callable[[Rows | None, list[str]], Rows] | None = None,
     none_class: str | None = None,
+    classes: Collection[str] = (),
 ) -> Inputs:
     """Reads the sources. Rows of `labeled` with a blank label join the pool.
 
@@ -61,11 +59,15 @@ def read_inputs(
       multi_label: whether the task is multi-label even if no labeled row has several labels.
       merge: adds an earlier run's labels to the labeled rows, and may add notes.
       none_class: the class of texts that have no other.
+      classes: the classes, if they are known. No mark for "no label" is among the others.
     """
     notes: list[str] = []
 
     def read(source: Any, labels: Any, paraphrased: bool = False) -> Rows:
-        rows = tables.read(source, options, labels=labels, lists=True, extra=weak_labels, ids=True)
+        names = {*(classes or (known.label_counts() if known else ())), *filter(None, [none_class])}
+        rows = tables.read(
+            source, options, labels=labels, lists=True, extra=weak_labels, ids=True, classes=names
+        )
         notes.extend(f"{rows.name}: {note}" for note in rows.notes)
         notes.extend(tables.summarize(rows, none_class).warnings())
         if paraphrased and options.paraphrase_column:
@@ -77,14 +79,7 @@ def read_inputs(
     def in_label_space(rows: Rows) -> Rows:
         """The first labeled rows decide whether the task is multi-label."""
         nonlocal multi_label
-        if not multi_label and known is None and rows.is_multi_label:
-            multi_label = True
-            several = Places.of("row", rows.numbers[rows.labels_per_row() > 1])
-            if several.count <= _STRAY_SHARE * len(rows.labeled()):
-                notes.append(
-                    f"{rows.name}: the task is multi-label only because of {several}. "
-                    "If every text has one class, keep one label there."
-                )
+        multi_label = multi_label or (known is None and has_several_labels(rows))
         rows = rows if multi_label else rows.with_one_label()
         notes.extend(f"{rows.name}: {note}" for note in rows.notes)
         return dataclasses.replace(rows, notes=())

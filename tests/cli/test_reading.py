@@ -23,8 +23,8 @@ def test_inspect_lists_several_labels_and_names_suspect_ones(capsys, tmp_path):
         tmp_path / "a.csv", [(f"text {i}", c) for i, c in enumerate(cells)], ["text", "label"]
     )
     labels, err = inspected(capsys, path)
-    assert labels == ["a;b", "a", "-1", None, None, "b"]
-    assert "(row 3). If it means that a row has no label, pass --no-label -1" in err
+    assert labels == ["a;b", "a", None, None, None, "b"]
+    assert "Read the label '-1' as no label." in err
     assert "(row 1). If it is, pass --label-separator ';'" in err
     labels, _ = inspected(capsys, path, "--no-label", "-1,-", "--label-separator", ";")
     assert labels == [["a", "b"], "a", None, [], None, "b"]
@@ -36,15 +36,50 @@ def test_label_options_are_arguments_of_train(task, finished):
     run = jaxst.train(task["config"], labeled=marked, test=rows["test"], no_label="-")
     assert run.metrics["test"] == finished[1].metrics["test"]
     with pytest.raises(jaxst.JaxstError, match="nest takes one label for each text"):
-        jaxst.train(task["config"], labeled=[("a text", "a|b"), *marked], label_separator="|")
+        jaxst.train(task["config"], labeled=[("a text", "a|b")] * 9 + marked, label_separator="|")
 
 
-@pytest.mark.parametrize(("several", "is_noted"), [(1, True), (5, False)])
-def test_a_stray_row_that_makes_the_task_multi_label_is_named(several, is_noted):
-    labeled = [(f"text {i}", ["a", "b"] if i < several else ["a"]) for i in range(20)]
-    inputs = read_inputs(None, labeled, None, DataConfig())
-    assert inputs.multi_label
-    assert any("only because of row 1." in note for note in inputs.notes) == is_noted
+def labeled_with(several, rows):
+    return [(f"text {i}", ["a", "b"] if i < several else "a") for i in range(rows)]
+
+
+@pytest.mark.parametrize(("several", "rows"), [(1, 5), (1, 40), (4, 40)])
+def test_a_few_lists_among_single_labels_are_refused(several, rows):
+    labeled = labeled_with(several, rows)
+    with pytest.raises(jaxst.JaxstError, match=r"on rows? 1.*keep one label.*--multi-label"):
+        read_inputs(None, labeled, None, DataConfig())
+    assert read_inputs(None, labeled, None, DataConfig(), multi_label=True).multi_label
+
+
+def test_many_lists_make_the_task_multi_label():
+    assert read_inputs(None, labeled_with(5, 20), None, DataConfig()).multi_label
+
+
+def test_a_mark_that_is_a_class_stays_one_in_every_later_command(task, tmp_path):
+    names = {"fruit": "-1", "sport": "0", "weather": "1"}
+    files = {
+        role: toy.write_csv(
+            tmp_path / f"{role}.csv",
+            [(t, names[c]) for t, c in task["rows"][role]],
+            ["text", "label"],
+        )
+        for role in ("labeled", "test")
+    }
+    config, out = task["config"] | files | {"method": "supervised"}, tmp_path / "run"
+    with pytest.raises(jaxst.JaxstError, match="'-1' may be a class"):
+        jaxst.train(config, out=out)
+    run = jaxst.train(config, classes="-1,0,1", out=out)
+    assert run.metrics["test"]["rows"] == len(task["rows"]["test"])
+    assert run.model.evaluate(files["test"])["rows"] == len(task["rows"]["test"])
+    updated = jaxst.train(update=out, labeled=[("one more kiwi", "-1"), ("and this", "N/A")])
+    assert updated.model.classes == ["-1", "0", "1"]
+    assert updated.metrics["rows"]["labeled"] == len(task["rows"]["labeled"]) + 1
+
+    # Before `clean` was a setting, the same command needed no --classes.
+    record = json.loads((out / "run.json").read_text())
+    del record["given"]["classes"], record["resolved"]["data.clean"]
+    (out / "run.json").write_text(json.dumps(record))
+    assert jaxst.train(config, out=out).metrics == run.metrics
 
 
 def test_predict_says_how_many_rows_it_truncates(capsys, finished, tmp_path):

@@ -28,9 +28,9 @@ def test_labels_that_stay_apart():
     [
         (["spam", "Spam", " Spam", "Ham"], ["Spam", "Spam", "Spam", "Ham"]),
         (["SPAM", "spam", "ham"], ["spam", "spam", "ham"]),
-        ([1.0, 5, "5.0", -1], ["1", "5", "5", "-1"]),
+        ([1.0, 5, "5.0", -1], ["1", "5", "5", None]),
         ([True, "FALSE"], ["true", "false"]),
-        (["None", None, float("nan"), " ", [], ["a"]], ["None", None, None, None, None, "a"]),
+        (["b", None, float("nan"), " ", [], ["a"]], ["b", None, None, None, None, "a"]),
     ],
 )
 def test_each_label_has_one_form(given, expected):

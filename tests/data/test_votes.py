@@ -69,13 +69,10 @@ def test_a_common_refusal_is_no_class_and_a_rare_second_value_is_one():
     assert voted_classes(pool(cells), ["weak"]) == {"ham": 140, "spam": 4}
 
 
-@pytest.mark.parametrize(
-    ("value", "flag"), [("-1", "--no-label -1"), ("a|b", "--label-separator '|'")]
-)
-def test_a_voted_class_that_suggests_a_misread_gets_a_warning(value, flag):
-    rows = pool(["a", "b", value] * 2)
-    (warning,) = suspect_voted_classes(rows, ["weak"], ["a", "b", value], None)
-    assert flag in warning
+def test_a_voted_class_that_suggests_a_misread_gets_a_warning():
+    rows = pool(["a", "b", "a|b"] * 2)
+    (warning,) = suspect_voted_classes(rows, ["weak"], ["a", "b", "a|b"], None)
+    assert "--label-separator '|'" in warning
     assert "rows 3, 6" in warning
 
 

@@ -166,9 +166,9 @@ def test_minus_one_abstains_in_the_estimator_and_votes_keep_their_type(settings,
     assert estimator.fit(X, weak_labels=votes).classes_.tolist() == [0, 1, 2]
 
 
-def test_the_estimator_warns_if_minus_one_may_be_a_class(settings):
+def test_the_estimator_refuses_votes_if_minus_one_may_be_a_class(settings):
     estimator = jaxst.TextClassifier(config=settings | {"effort": "quick"})
-    with pytest.warns(UserWarning, match="Weak labels of -1 are taken as unlabeled"):
+    with pytest.raises(JaxstError, match="'-1' may be a class"):
         estimator.fit(POOL["text"], weak_labels=[CLASSES.index(label) - 1 for label in TRUTH])
 
 

@@ -1,7 +1,7 @@
 """Reads a source's texts and labels: all at once for training, or in chunks for prediction."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from jaxst.data import tools
+from jaxst.data.answers import ClassFinder, answer_labels, is_sentence, unwrapped
 from jaxst.data.cells import as_text, plain
 from jaxst.data.columns import Roles, choose_roles, find_id
-from jaxst.data.labels import cell_labels, cell_votes, label_keys
+from jaxst.data.labels import cell_votes, label_key, label_keys, usual_spellings
 from jaxst.data.limits import MAX_CLASSES, MAX_TEXT_CHARS
+from jaxst.data.marks import no_label_marks
 from jaxst.data.messages import Places, counted, listed, quoted
 from jaxst.data.names import find_column
 from jaxst.data.options import Labels, ReadOptions
@@ -20,7 +22,7 @@ from jaxst.data.records import Record, repeats
 from jaxst.data.sources import OpenedSource, open_source
 from jaxst.data.spooling import spool
 from jaxst.data.tables.formulas import GUESS_COLUMN, restored
-from jaxst.data.tables.rows import EXTRA, Rows, Texts
+from jaxst.data.tables.rows import EXTRA, LABEL_COLUMNS, Rows, Texts, single_labels
 from jaxst.errors import JaxstError
 
 _CHUNK_ROWS = 4096
@@ -63,6 +65,7 @@ def read(
     lists: bool = False,
     extra: Sequence[str] = (),
     ids: bool = False,
+    classes: Collection[str] = (),
 ) -> Rows:
     """Reads all of a source.
 
@@ -78,6 +81,7 @@ def read(
         extra: More columns to keep for `Rows.extra`, such as weak labels, if the source has them.
             They are the text or the label only if `options` says so.
         ids: Whether to keep the source's column of ids for `Rows.ids`, if it has one.
+        classes: The classes, if they are known. A label that is one of them is read as typed.
 
     Raises:
         JaxstError: If the source is unreadable or ambiguous, or is a file without rows.
@@ -91,8 +95,8 @@ def read(
         names = ["text_a", "text_b"] if roles.pair else ["text"]
         fields = dict.fromkeys(names + ["id"] * bool(id_column), pa.string())
         fields |= {EXTRA + name: _STRINGS for name in kept}
-        schema = pa.schema(fields | {"labels": _STRINGS, "label": pa.string()})
-        read_labels = _LabelReader(opened.name, roles.label, options)
+        schema = pa.schema([*fields.items(), *LABEL_COLUMNS])
+        read_labels = _LabelReader(opened.name, roles.label, options, classes)
 
         def batch(chunk: list[_Row]) -> pa.RecordBatch:
             columns: list[Any] = list(zip(*(row.texts for row in chunk), strict=True))
@@ -101,8 +105,7 @@ def read(
             for column in kept.values():
                 columns.append([cell_votes(row.record.get(column), options) for row in chunk])
             found = list(map(read_labels, chunk))
-            single = [row[0] if row and len(row) == 1 else None for row in found]
-            return pa.record_batch([*columns, found, single], schema=schema)
+            return pa.record_batch([*columns, found, single_labels(found)], schema=schema)
 
         table = spool(map(batch, _chunks(opened, roles)), schema)
     used = {*roles.text, roles.pair, roles.label, *kept.values()}
@@ -117,10 +120,11 @@ def read(
         id_column=id_column,
         merged=merged,
     )
+    rows = _with_classes_only(rows, classes) if options.clean else rows
     if labels == "required" and not rows.label_counts():
         raise JaxstError(
-            f"{opened.name}: every label in {quoted(roles.label or 'label')} is blank. "
-            "Fill some in, or name another column with --label-column."
+            f"{opened.name}: every label in {quoted(roles.label or 'label')} is blank or a mark "
+            "for no label. Fill some in, or name another column with --label-column."
         )
     return (rows if lists else rows.with_one_label()).with_usual_spellings()
 
@@ -222,26 +226,47 @@ def _text(record: Record, columns: tuple[str, ...], name: str, number: int) -> s
     return text
 
 
+def _with_classes_only(rows: Rows, classes: Collection[str]) -> Rows:
+    """Blanks the marks for no label, and replaces each sentence with the class that it names."""
+    labels, known = rows.label_counts(), label_keys(classes)
+    marks = no_label_marks(labels, classes, rows.name)
+    names: dict[str, str | None] = dict.fromkeys(marks)
+    others = [label for label in labels if label not in names]
+    sentences = {label for label in others if is_sentence(label) and label_key(label) not in known}
+    if sentences:
+        short = usual_spellings(
+            {label: labels[label] for label in others if label not in sentences}
+        )
+        found = list(classes if len(classes) > 1 else dict.fromkeys(short.values()))
+        find = ClassFinder(found)
+        for label in sorted(filter(find.named_in, sentences)):
+            names[label] = None if (number := find(label)) is None else found[number]
+    return rows.relabeled(names, " To keep a class as typed, list the classes with --classes.")
+
+
 class _LabelReader:
     """Reads each row's labels, parsing each distinct cell once."""
 
-    def __init__(self, name: str, column: str | None, options: ReadOptions) -> None:
+    def __init__(
+        self, name: str, column: str | None, options: ReadOptions, classes: Collection[str]
+    ) -> None:
         self.name, self.column, self.options = name, column, options
+        self.literal = label_keys([*classes, *options.no_label])
         self.known: dict[str, list[str] | None] = {}
         self.keys: set[str] = set()
 
     def __call__(self, row: _Row) -> list[str] | None:
         if self.column is None:
             return None
-        cell = plain(row.record.get(self.column))
-        if (key := repr(cell)) not in self.known:
-            items = cell if isinstance(cell, list) else [cell]
+        if (key := repr(cell := plain(row.record.get(self.column)))) not in self.known:
+            items = unwrapped(cell) if isinstance(cell, dict) else cell
+            items = items if isinstance(items, list) else [items]
             if any(isinstance(item, list | dict) for item in items):
                 raise JaxstError(
                     f"{self.name}, row {row.number}: {quoted(self.column)} holds objects or spans, "
                     "not class names. Name a column of labels with --label-column."
                 )
-            self.known[key] = cell_labels(cell, self.options)
+            self.known[key] = answer_labels(cell, self.options, self.literal)
             self.keys |= label_keys(self.known[key] or ())
             if len(self.keys) > MAX_CLASSES:
                 raise JaxstError(

@@ -1,9 +1,10 @@
 """Texts and labels as an Arrow table that need not fit in memory."""
 
 import dataclasses
+import functools
 import hashlib
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +20,7 @@ from jaxst.errors import JaxstError
 Texts = list[str] | list[tuple[str, str]]
 
 EXTRA = "extra:"  # begins the table's name for an extra column
+LABEL_COLUMNS = pa.schema({"labels": pa.list_(pa.string()), "label": pa.string()})
 _BATCH_ROWS = 4096
 
 
@@ -182,21 +184,33 @@ class Rows:
 
     def with_usual_spellings(self) -> "Rows":
         """Replaces each label with its commonest spelling."""
-        usual = usual_spellings(self.label_counts())
-        changed = [f"{old!r} as {new!r}" for old, new in usual.items() if old != new]
+        return self.relabeled(usual_spellings(self.label_counts()))
+
+    def relabeled(self, names: Mapping[str, str | None], advice: str = "") -> "Rows":
+        """Replaces the labels in `names`, or removes those that map to None, and adds a note."""
+        changed = [
+            f"{quoted(old)} as {'no label' if new is None else quoted(new)}"
+            for old, new in names.items()
+            if old != new
+        ]
         if not changed:
             return self
-        old, new = pa.array(usual.keys(), pa.string()), pa.array(usual.values(), pa.string())
-        schema = pa.schema([self.table.field("label")])
-        labels = (new.take(pc.index_in(batch["label"], old)) for batch in self.batches())
-        column = spool((pa.record_batch([part], schema=schema) for part in labels), schema)["label"]
-        table = self.table.drop_columns("label").append_column("label", column)
+
+        @functools.cache
+        def renamed(*labels: str) -> list[str] | None:
+            return list(dict.fromkeys(filter(None, map(names.get, labels, labels)))) or None
+
+        def batch(start: int) -> pa.RecordBatch:
+            rows = dataclasses.replace(self, table=self.table.slice(start, _BATCH_ROWS))
+            lists = [row and renamed(*row) for row in rows.label_lists()]
+            return pa.record_batch([lists, single_labels(lists)], schema=LABEL_COLUMNS)
+
+        new = spool(map(batch, range(0, len(self), _BATCH_ROWS)), LABEL_COLUMNS)
+        table = self.table.drop_columns("label").append_column("label", new["label"])
         if self.has_lists:
-            lists = [row and [usual[label] for label in row] for row in self.label_lists()]
-            at = table.schema.get_field_index("labels")
-            table = table.set_column(at, "labels", pa.array(lists, table["labels"].type))
+            table = table.set_column(table.column_names.index("labels"), "labels", new["labels"])
         note = f"Read the label {', '.join(changed[:5])}{' and so on' * (len(changed) > 5)}."
-        return dataclasses.replace(self, table=table, notes=(*self.notes, note))
+        return dataclasses.replace(self, table=table, notes=(*self.notes, note + advice))
 
     def _column(self, name: str) -> list[Any]:
         has_column = name in self.table.column_names
@@ -213,6 +227,10 @@ class Rows:
         table = spool((batch.filter(keep(batch)) for batch in self.batches()), self.table.schema)
         mask = np.concatenate([np.asarray(keep(batch)) for batch in self.batches()])
         return dataclasses.replace(self, table=table, kept=self.numbers[mask])
+
+
+def single_labels(lists: Sequence[Sequence[str] | None]) -> list[str | None]:
+    return [row[0] if row and len(row) == 1 else None for row in lists]
 
 
 def concat(parts: Sequence[Rows]) -> Rows:

@@ -10,10 +10,6 @@ from jaxst.data.messages import Places, listed
 from jaxst.data.names import LABEL_RANKS, name_key
 from jaxst.data.tables.rows import Rows
 
-_MISSING = re.compile(
-    r"n[./]?a|nan|null|nil|\\n|<na>|#[a-z/0]+[!?]|#n/a|[-\u2013\u2014?._]+|[-\u2212](1|9+)|tbd|todo|"
-    r"[(<\[]?(none|blank|empty|missing|not set|no (label|value)|unlabell?ed|undefined)[)>\]]?"
-)
 _PRINTED = re.compile(r"\{.*\}|\[.*[,'\"].*\]|__label__.*", re.DOTALL)
 _HEADERS = LABEL_RANKS[0] | LABEL_RANKS[1] | {"category", "sentiment", "intent"}
 _LARGE_CLASS = 4
@@ -34,10 +30,6 @@ def suspect_classes(rows: Rows, none_class: str | None) -> Iterator[str]:
             reported.update(found)
             yield problem.format(listed(found, 5), places, shlex.quote(",".join(found[:5])))
 
-    yield from warn(
-        [label for label in counts if _MISSING.fullmatch(label_key(label))],
-        "{} counts as a class ({}). If it means that a row has no label, pass --no-label {}.",
-    )
     yield from warn(
         list(filter(_PRINTED.fullmatch, counts)),
         "{} counts as a class, but looks like JSON or a list ({}). Put a class name in each cell, "

@@ -11,8 +11,9 @@ from typing import Protocol
 
 import pyarrow as pa
 
+from jaxst.data.answers import answer_labels
 from jaxst.data.cells import plain
-from jaxst.data.labels import cell_labels, label_keys
+from jaxst.data.labels import label_keys
 from jaxst.data.messages import Places, counted
 from jaxst.data.options import ReadOptions
 from jaxst.data.records import Record, Records
@@ -116,7 +117,7 @@ def _voted(
         votes = list(map(plain, export.votes(task, column)))
         answers = collections.defaultdict(list)
         for vote in votes:
-            if labels := cell_labels(vote, options):
+            if labels := answer_labels(vote, options):
                 answers[frozenset(label_keys(labels))].append(vote)
         ranked = sorted(answers.values(), key=len, reverse=True)
         no_class: list[str] | None = [] if [] in votes else None

@@ -26,7 +26,7 @@ texts = (
     .map(lambda parts: unicodedata.normalize("NFC", "".join(parts)))
     .filter(str.strip)
 )
-labels = st.sampled_from(["good", "not good", "0", "17", "a,b", "NA", None])
+labels = st.sampled_from(["good", "not good", "0", "17", "a,b", "N", None])
 tables = st.lists(st.tuples(texts, labels), min_size=1, max_size=8)
 
 

@@ -11,11 +11,9 @@ def warnings_for(labels):
 @pytest.mark.parametrize(
     ("odd", "advice"),
     [
-        *((mark, f"--no-label {mark}.") for mark in ["-1", "-", "N/A", "None", "-999"]),
-        ("(blank)", "--no-label '(blank)'"),
         *((f"cards{mark}login", f"--label-separator '{mark}'") for mark in ",;|#+/ "),
         ("cards, other", "--label-separator ','"),
-        ('{"value": "cards"}', "JSON"),
+        ('{"queue": "cards", "id": 3}', "JSON"),
         ("[cards, login]", "JSON or a list"),
         ("queue name", "repeated header"),
     ],
