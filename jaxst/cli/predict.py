@@ -11,6 +11,7 @@ from jaxst.data import tables
 
 def add_arguments(parser: Parser) -> None:
     parser.flag("out", metavar="FILE", help=".csv, .tsv, .jsonl or .parquet; else stdout")
+    parser.flag("force", action="store_true", help="replace --out even if it is not predictions")
     parser.flag("explain", action="store_true", help="add the deciding words and similar examples")
     add_model_and_file(parser)
 
@@ -32,7 +33,7 @@ def run(args: argparse.Namespace) -> None:
     options, model, done = read_options(args), Predictor(open_model(args.folder), args.dtype), 0
     classes, space, least = model.spec.classes, model.spec.space, args.min_confidence
     with tables.prediction_writer(
-        args.out, classes, source=args.file, lists=space.multi_label
+        args.out, classes, source=args.file, lists=space.multi_label, force=args.force
     ) as writer:
         for chunk in tables.stream(args.file, options, model.spec.columns):
             tell(chunk.notes)

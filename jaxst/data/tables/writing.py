@@ -18,6 +18,7 @@ from jaxst.common.atomic import replacing
 from jaxst.data.cells import plain
 from jaxst.data.sources import split_part
 from jaxst.data.tables import formulas
+from jaxst.data.tables.predictions import are_unedited_predictions
 from jaxst.data.tables.reading import Chunk
 from jaxst.errors import JaxstError
 
@@ -157,10 +158,12 @@ def prediction_writer(
     *,
     source: Any = None,
     lists: bool = False,
+    force: bool = False,
 ) -> Iterator[PredictionWriter]:
     """Opens `path`, which appears only once it is complete, or standard output for None.
 
     Writing over the input is refused: on entry if `source` is given, else at the first chunk.
+    Without `force`, so is writing over anything but predictions that nobody has edited.
     `lists` says that each label is a list of classes.
     """
     if path is None:
@@ -176,6 +179,11 @@ def prediction_writer(
         raise JaxstError(f"{path} is a folder. Give --out the name of a file.")
     if isinstance(source, str | os.PathLike):
         _refuse_to_overwrite(Path(split_part(os.fspath(source))[0]).expanduser(), path)
+    if not force and path.is_file() and path.stat().st_size and not are_unedited_predictions(path):
+        raise JaxstError(
+            f"{path} exists, and is not a file of predictions as jaxst wrote it, so it was left as "
+            "it is. Give --out another name, or replace it with --force."
+        )
 
     target = path.resolve()  # Replace a symbolic link's target, not the link.
     with contextlib.ExitStack() as stack:

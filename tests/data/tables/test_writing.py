@@ -1,3 +1,4 @@
+import contextlib
 import csv
 import datetime
 import io
@@ -29,8 +30,8 @@ def small_chunks(monkeypatch):
     monkeypatch.setattr(reading, "_CHUNK_ROWS", 2)
 
 
-def predict(source, out):
-    with prediction_writer(out, CLASSES) as writer:
+def predict(source, out, force=False):
+    with prediction_writer(out, CLASSES, force=force) as writer:
         for chunk in stream(source):
             filled = [all([text] if isinstance(text, str) else text) for text in chunk.texts]
             rows = [[0.1, 0.9] if has_text else [np.nan] * 2 for has_text in filled]
@@ -129,7 +130,7 @@ def test_the_input_is_safe_under_another_name(save, tmp_path):
     path = save(INPUT)
     (tmp_path / "link.csv").symlink_to(path)
     with pytest.raises(JaxstError, match="is the input"):
-        predict(path, tmp_path / "link.csv")
+        predict(path, tmp_path / "link.csv", force=True)
     assert path.read_bytes() == INPUT.encode()
 
 
@@ -138,6 +139,45 @@ def test_a_failure_leaves_the_earlier_output_and_nothing_else(save, tmp_path, mo
     monkeypatch.setattr(records, "SAMPLE_ROWS", 2)
     path, out = save(INPUT + "010,a,b\n011,one,too,many\n"), save("earlier", name)
     with pytest.raises(JaxstError, match="line 6"):
-        predict(path, out)
+        predict(path, out, force=True)
     assert out.read_text() == "earlier"
     assert set(tmp_path.iterdir()) == {path, out}
+
+
+def write_answers(out, labels, probabilities, reasons=(None, None)):
+    lists = isinstance(labels[0], list)
+    with prediction_writer(out, ["+", "-"], lists=lists) as writer:
+        (chunk,) = stream(["first", "second"])
+        writer.write(chunk, labels, np.array(probabilities, np.float32), {"reason": reasons})
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.tsv", "out.jsonl", "out.parquet"])
+@pytest.mark.parametrize(
+    ("labels", "reason", "is_edited"),
+    [
+        (["-", "+"], None, False),
+        (["-", None], "unsure", False),
+        ([["+", "-"], ["+"]], None, False),
+        ([["-"], []], None, False),
+        (["-", "-"], None, True),
+        (["-", "new"], None, True),
+        (["-", "+"], "unsure", True),
+        ([["+"], ["-"]], None, True),
+    ],
+)
+def test_only_unedited_predictions_are_replaced(tmp_path, name, labels, reason, is_edited):
+    write_answers(out := tmp_path / name, labels, [[0.1, 0.9], [0.6, 0.4]], [None, reason])
+    before = out.read_bytes()
+    with pytest.raises(JaxstError, match="--force") if is_edited else contextlib.nullcontext():
+        write_answers(out, ["+", "+"], [[1, 0], [1, 0]])
+    assert (out.read_bytes() == before) == is_edited
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["text,label\na,b\n", "text,label\n", "notes", "label,probability_a,checked\na,1,yes\n"],
+)
+@pytest.mark.parametrize("name", ["out.csv", "out.jsonl", "out.parquet"])
+def test_any_other_file_is_left_as_it_is(save, name, content):
+    with pytest.raises(JaxstError, match="--force"):
+        predict(["a text"], save(content, name))
