@@ -47,7 +47,8 @@ def train(
     Args:
       config: a YAML file or a mapping of settings, which the other arguments override.
       unlabeled, labeled, test: paths, hub names, lists, DataFrames or Datasets. Labeled lists
-        hold (text, label) or (a, b, label). Test rows are only ever scored.
+        hold (text, label) or (a, b, label), and a list of `Path`s is several files. Test rows are
+        only ever scored, so their texts are left out of the others.
       method: a method's name, or a `jaxst.methods.Method`.
       callback: called with each event of the log, a dict.
       **settings: any other setting, such as `classes=["a", "b"]`, `model=...`, `seed=1` or
@@ -61,8 +62,9 @@ def train(
       run.model.predict(["Where is my parcel?"])
     """
     passed = {"unlabeled": unlabeled, "labeled": labeled, "test": test}
-    sources = {role: source for role, source in passed.items() if source is not None}
-    paths = {role: s if isinstance(s, str | PathLike) else None for role, s in sources.items()}
+    passed = {role: source for role, source in passed.items() if source is not None}
+    paths = {role: source if _names_files(source) else None for role, source in passed.items()}
+    sources = {role: source for role, source in passed.items() if paths[role] is None}
     own = method if isinstance(method, Method) else None
     chosen = configs.method_settings(own) if own else {"method": method}
     sections = {configs.SECTIONS.get(str(chosen["method"])), "method_options"} if own else set()
@@ -84,3 +86,10 @@ def train(
     if model is None:
         return Run(metrics, functools.partial(load, open_folder(str(asked.out))))
     return Run(metrics, functools.partial(Classifier, model))
+
+
+def _names_files(source: Any) -> bool:
+    """Whether `source` is a path or a list of paths. In a list, a string is a text."""
+    if isinstance(source, list | tuple) and source:
+        return all(isinstance(item, PathLike) for item in source)
+    return isinstance(source, str | PathLike)

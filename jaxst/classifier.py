@@ -92,6 +92,7 @@ class Classifier:
     def evaluate(self, rows: Any, *, min_confidence: float = 0.0) -> dict[str, Any]:
         """Scores on labeled rows, from any source that `jaxst.train` takes.
 
+        The run's own labeled rows are left out.
         With `min_confidence`, also the share of rows answered and the accuracy on those.
         """
         check_min_confidence(min_confidence)

@@ -70,8 +70,8 @@ def _with_method_sections(cls: type[_Class]) -> type[_Class]:
 class Config:
     """Every setting of a run. Each method reads only its own section."""
 
-    unlabeled: str | None = None
-    labeled: str | None = None
+    unlabeled: str | tuple[str, ...] | None = None
+    labeled: str | tuple[str, ...] | None = None
     test: str | None = None
     out: str | None = None
     update: str | None = None
@@ -104,6 +104,13 @@ class Config:
     def named_classes(self) -> list[str]:
         """The classes that these settings name, which may be none or only `none_class`."""
         return list(dict.fromkeys([*(self.classes or ()), *filter(None, [self.none_class])]))
+
+    @pydantic.field_validator("unlabeled", "labeled", mode="before")
+    @classmethod
+    def _several_files(cls, files: Any) -> Any:
+        if not isinstance(files, list | tuple):
+            return files
+        return tuple(str(file) if isinstance(file, PathLike) else file for file in files) or None
 
     @pydantic.field_validator("classes", mode="before")
     @classmethod

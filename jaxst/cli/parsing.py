@@ -11,6 +11,21 @@ from jaxst.common.options import validated
 from jaxst.data import tables
 from jaxst.errors import JaxstError, suggest
 
+# When repeated, these flags add up: files as a list, and columns as if joined by commas.
+_FILES, _COLUMNS = {"labeled", "unlabeled"}, {"weak_labels", "data.text_column"}
+
+
+class _Store(argparse.Action):
+    """Stores a flag's value, and never drops one for a later one."""
+
+    def __call__(self, parser: Any, args: Any, value: Any, flag: str | None = None) -> None:
+        given = vars(args).setdefault("given", {}).setdefault(self.dest, [])
+        given += [value] * (value not in given)
+        if len(given) > 1 and self.dest not in _FILES | _COLUMNS:
+            raise _repeated(str(flag), *given)
+        joined = ",".join(given) if self.dest in _COLUMNS else given
+        setattr(args, self.dest, joined if len(given) > 1 else value)
+
 
 class Parser(argparse.ArgumentParser):
     """Parses one command. The flags declared with `setting` are collected in `args.settings`."""
@@ -28,8 +43,8 @@ class Parser(argparse.ArgumentParser):
 
     def flag(self, key: str, **kwargs: Any) -> None:
         """Declares a flag. The key `data.max_length` gives `--max-length`."""
-        self._flags.append("--" + key.rpartition(".")[2].replace("_", "-"))
-        self._section.add_argument(self._flags[-1], dest=key, **kwargs)
+        self._flags.append(_flag(key))
+        self._section.add_argument(self._flags[-1], dest=key, **{"action": _Store} | kwargs)
 
     def setting(self, key: str, metavar: str, about: str) -> None:
         self._settings.append(key)
@@ -51,10 +66,10 @@ class Parser(argparse.ArgumentParser):
             self.setting(f"data.{field.name}", field.name.split("_")[-1].upper(), about)
 
     def parse(self, words: list[str]) -> argparse.Namespace:
-        if "--no-label" in words[:-1]:  # argparse would take a value such as -1,NA for a flag.
+        words, others = self._take_settings(words) if self.takes_any_setting else (words, {})
+        while "--no-label" in words[:-1]:  # argparse would take a value such as -1,NA for a flag.
             at = words.index("--no-label")
             words = [*words[:at], "=".join(words[at : at + 2]), *words[at + 2 :]]
-        words, others = self._take_settings(words) if self.takes_any_setting else (words, {})
         args, unknown = self.parse_known_args(words)
         if unknown:
             raise JaxstError(f"Unknown argument {unknown[0]!r}. {suggest(unknown[0], self._flags)}")
@@ -65,7 +80,7 @@ class Parser(argparse.ArgumentParser):
     def _take_settings(self, words: list[str]) -> tuple[list[str], dict[str, str | None]]:
         """Separates `--key value` for the settings that have no flag of their own."""
         rest: list[str] = []
-        settings = {}
+        settings: dict[str, str | None] = {}
         words = list(words)
         while words:
             word = words.pop(0)
@@ -78,8 +93,20 @@ class Parser(argparse.ArgumentParser):
             else:
                 if not equals:  # A flag without a value means true.
                     value = words.pop(0) if words and not words[0].startswith("--") else "true"
-                settings[name[2:]] = None if value == "null" else value
+                key, parsed = name[2:].replace("-", "_"), None if value == "null" else value
+                if key in self._settings and "." in key and parsed is not None:
+                    rest.append(f"{_flag(key)}={value}")
+                elif settings.setdefault(key, parsed) != parsed:
+                    raise _repeated(name, settings[key], value)
         return rest, settings
+
+
+def _flag(key: str) -> str:
+    return "--" + key.rpartition(".")[2].replace("_", "-")
+
+
+def _repeated(flag: str, first: object, second: object) -> JaxstError:
+    return JaxstError(f"{flag} is given twice, as {first!r} and as {second!r}. Give it once.")
 
 
 def read_options(args: argparse.Namespace) -> tables.ReadOptions:

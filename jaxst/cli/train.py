@@ -12,13 +12,13 @@ examples:
   jaxst train --unlabeled tickets.csv --labeled few.csv --out runs/tickets
   jaxst train --unlabeled tickets.csv --classes billing,delivery,returns --out runs/names"""
 _COMMON_FLAGS = {
-    "unlabeled": ("FILE", "the texts to self-train on"),
-    "labeled": ("FILE", "texts with labels; rows with a blank label join the pool"),
+    "unlabeled": ("FILE", "the texts to self-train on; repeat it for several files"),
+    "labeled": ("FILE", "texts with labels; blank rows join the pool; repeat it for several files"),
     "classes": ("A,B,C", "class names, or name=description for each"),
-    "test": ("FILE", "labeled rows to score, which never influence training"),
+    "test": ("FILE", "labeled rows to score; their texts are left out of training"),
     "out": ("DIR", "the run's folder; the same command resumes it"),
     "effort": ("LEVEL", "quick (the encoder is not trained), normal (default) or thorough"),
-    "update": ("DIR", "an earlier run, to which the labels in its label_next.csv are added"),
+    "update": ("DIR", "an earlier run, to which the labels typed into its files are added"),
     "weak_labels": ("COLUMNS", "the pool's untrusted labels, such as an LLM's or a rule's"),
     "none_class": ("NAME", "the answer for a text of no known class"),
 }

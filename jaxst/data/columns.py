@@ -131,7 +131,7 @@ class _RoleChooser:
             self.notes.append(f"Guessed from the values: {roles}. See {flags} and --label-column.")
         elif not options.text_column and not pair:
             unused = [column for column in self.free if self.profiles[column].is_prose]
-            if unused:
+            if unused := [column for column in unused if column != "choose_from"]:
                 self.notes.append(
                     f"Took the text from {listed(text)}, not {listed(unused)}. "
                     "--text-column A,B joins columns, and --pair-column makes pairs."

@@ -55,7 +55,7 @@ def open_source(source: Any, options: ReadOptions, labels: Labels) -> Iterator[O
                 is_pipe = not (path.is_file() or path.is_dir())
                 stored = _copied(stack.enter_context(path.open("rb")), stack) if is_pipe else path
             records = read_path(File(stored, location, options, labels))
-        elif isinstance(source, str) and _is_hub_name(location):
+        elif isinstance(source, str) and is_hub_name(location):
             records = columnar.hub_records(location, options.part)
         else:
             raise _no_such_file(path, location)
@@ -111,7 +111,7 @@ def _copied(pipe: BinaryIO, stack: contextlib.ExitStack) -> Path:
     return path
 
 
-def _is_hub_name(location: str) -> bool:
+def is_hub_name(location: str) -> bool:
     """OWNER/NAME, unless an extension or a folder called OWNER shows that a path was meant."""
     if not _HUB_NAME.fullmatch(location) or _EXTENSION.search(location):
         return False

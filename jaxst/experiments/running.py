@@ -9,6 +9,7 @@ from typing import NamedTuple
 from jaxst import api
 from jaxst import config as configs
 from jaxst.classifier import load
+from jaxst.data.tables import overlap
 from jaxst.errors import JaxstError, located
 from jaxst.experiments import pseudo_labels, rendering
 from jaxst.experiments.cells import Cell, share, task_cells
@@ -125,8 +126,11 @@ def _trained(cell: Cell, cells: Sequence[Cell], data: TaskData, folder: Experime
         unlabeled=pool and pool.table,
     )
     model = load(folder.run_path(cell), dtype=cell.config.compute.dtype)
+    tests = data.tests
+    for seen in filter(None, (labeled, pool)):  # A draw keeps test texts with other spacing.
+        tests = {name: rows.masked(~overlap(seen, rows)) for name, rows in tests.items()}
     return {
-        "tests": {name: model.evaluate(rows.table) for name, rows in data.tests.items()},
+        "tests": {name: model.evaluate(rows.table) for name, rows in tests.items()},
         "rows": run.metrics["rows"],
         # A resumed run knows only the time since its last start.
         "seconds": None if run.metrics["resumed_from_step"] else run.metrics["seconds"],

@@ -90,8 +90,8 @@ def read_task(
             say(note)
     if repeats := draws.near_repeats(contents, held_out):
         say(
-            f"{train.name}: {repeats} texts differ from a test text only in spacing, and may be "
-            "drawn. Remove them, or space both files repeats."
+            f"{train.name}: {repeats} texts differ from a test text only in spacing. A run "
+            "that draws one is not scored on that test text."
         )
     return TaskData(task, train, tests, contents, held_out)
 

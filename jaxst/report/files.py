@@ -14,6 +14,7 @@ from jaxst.report.page import Page, render
 from jaxst.report.summary import Summary
 
 _EXAMPLES_SHOWN = 8
+LABEL_TABLES = {"label_next.csv", "suspect_labels.csv", "wrong_labels.csv", "cleaned_labels.csv"}
 
 
 class Context(NamedTuple):

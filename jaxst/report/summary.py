@@ -94,7 +94,7 @@ def _next_step(results: Results, classes: Sequence[str], truncated: float) -> st
     if results.weak_labels and (wrong := len(results.weak_labels.wrong)):
         return (
             f"Label the worst of the {wrong:,} rows in wrong_labels.csv, and train again with "
-            "--update and that file as --labeled."
+            "--update."
         )
     if accuracy.low <= accuracy.commonest_accuracy:
         return f"Label {label_more}. The model does not yet clearly beat the commonest class."

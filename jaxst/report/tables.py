@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from jaxst.data.tables import GUESS_COLUMN, Roles, Rows, label_key, label_keys
+from jaxst.data.tables import GUESS_COLUMN, KEY_COLUMN, Roles, Rows, label_key, label_keys, text_key
 from jaxst.data.templates import describe
 from jaxst.engine.ledger import Ledger
 from jaxst.evaluation.audit import Audit, Suspect
@@ -78,14 +78,14 @@ def suspects_table(
 ) -> Iterator[Row]:
     yield [
         *("row", *labeled.text_columns, "label", "label_probability"),
-        *("suggested_label", "suggested_probability"),
+        *("suggested_label", "suggested_probability", KEY_COLUMN),
     ]
     rows = labeled.take(np.array([suspect.row for suspect in suspects], int))
     described = zip(rows.numbers.tolist(), text_parts(rows), given_labels(rows), strict=True)
     for suspect, (number, parts, label) in zip(suspects, described, strict=True):
         yield [
             *(number, *parts, label, rounded(suspect.given_probability)),
-            *(classes[suspect.suggested], rounded(suspect.suggested_probability)),
+            *(classes[suspect.suggested], rounded(suspect.suggested_probability), text_key(parts)),
         ]
 
 
@@ -103,22 +103,23 @@ def label_next_table(
     A labeled row that an earlier run `picked` keeps a guess, by which a later run knows it.
     """
     header, gap = columns_to_fill_in(asked, named)
-    yield [*header, *(name + "_" * (name in header) for name in ("id", "choose_from"))]
+    yield [*header, *(name + "_" * (name in header) for name in ("id", "choose_from", KEY_COLUMN))]
     choices = " | ".join(described)
     for (text, *pair), guess, name in zip(text_parts(asked), guesses, row_ids(asked), strict=True):
-        yield [text, *gap, *pair, None, guess, name, choices]
+        yield [text, *gap, *pair, None, guess, name, choices, text_key((text, *pair))]
     if labeled is not None:
         marks = np.zeros(len(labeled), bool) if picked is None else picked
         rows = zip(text_parts(labeled), given_labels(labeled), marks, labeled.ids(), strict=True)
         for (text, *pair), label, is_picked, own_id in rows:
-            yield [text, *gap, *pair, label, label if is_picked else None, own_id, None]
+            mark = label if is_picked else None
+            yield [text, *gap, *pair, label, mark, own_id, None, text_key((text, *pair))]
     # A class without a labeled row would be missing from the next run. Its description is no
     # sample of the pool, so it has a guess, which keeps it out of that run's estimates.
     known = label_keys([] if labeled is None else list(labeled.label_counts()))
     is_none = space.is_none(np.eye(len(described), dtype=bool))
     for name, description, skipped in zip(described, describe(described), is_none, strict=True):
         if label_key(name) not in known and not asked.is_pair and not skipped:
-            yield [description, *gap, name, name, None, None]
+            yield [description, *gap, name, name, None, None, None]
 
 
 def columns_to_fill_in(rows: Rows, named: Roles) -> tuple[list[str], list[None]]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxst.data.tables import GUESS_COLUMN, Roles, Rows
+from jaxst.data.tables import GUESS_COLUMN, KEY_COLUMN, Roles, Rows, text_key
 from jaxst.evaluation.weak_labels import WeakLabelAudit
 from jaxst.report.tables import Row, columns_to_fill_in, rounded, row_ids, text_parts
 
@@ -16,7 +16,7 @@ def wrong_labels_table(
     """Lists the rows whose weak label is probably wrong, worst first, with a label to fill in."""
     header, gap = columns_to_fill_in(pool, named)
     evidence = ("weak_label", "weak_label_probability", "suggested_label", "suggested_probability")
-    others = (*evidence, "probability_from_text_alone", "votes", "row", "id")
+    others = (*evidence, "probability_from_text_alone", "votes", "row", "id", KEY_COLUMN)
     yield [*header, *(name + "_" * (name in header) for name in others)]
     rows = pool.take(audit.wrong)
     votes = zip(*map(rows.extra, columns), strict=True)
@@ -29,7 +29,7 @@ def wrong_labels_table(
             *(classes[voted], rounded(found[voted])),
             *(classes[best], rounded(found[best]), rounded(audit.beliefs[row, best])),
             " | ".join(vote or "-" for cell in cells for vote in cell or [None]),
-            *(number, name),
+            *(number, name, text_key((text, *pair))),
         ]
 
 

@@ -13,15 +13,17 @@ from jaxst.evaluation.verdict import Baseline
 from jaxst.report import files
 from jaxst.report.summary import Summary, summarize
 from jaxst.report.tables import History, given_labels
+from jaxst.runs.earlier import TRUSTED_VOTES
 from jaxst.runs.metrics import run_metrics
 from jaxst.runs.monitor import Monitor
 from jaxst.runs.setup import Setup
-from jaxst.runs.updating import TRUSTED_VOTES, Earlier, vote_lines
+from jaxst.runs.updating import Update, vote_lines
 from jaxst.store import stored_embeddings
 from jaxst.store.card import model_card
 from jaxst.store.examples import EXAMPLES_FILE, Labeled, example_lines
 from jaxst.store.folder import RunFolder
 from jaxst.store.saved_model import SavedModel
+from jaxst.store.sources import write_sources
 from jaxst.task.checking import CheckedTask
 from jaxst.training import hosts
 from jaxst.training.mesh import to_host
@@ -32,7 +34,7 @@ def finish(
     setup: Setup,
     outcome: Outcome,
     monitor: Monitor,
-    earlier: Earlier | None,
+    update: Update | None,
     folder: RunFolder | None,
     began: float,
 ) -> tuple[dict[str, Any], SavedModel]:
@@ -42,8 +44,8 @@ def finish(
         if source.fault:
             monitor.warn(f"The source {source.name!r} {source.fault}, so its labels were not used.")
     summary = summarize(results, setup.spec.classes, max(setup.truncated.values(), default=0))
-    if earlier:
-        summary = summary._replace(change=_change(earlier, task, results))
+    if update:
+        summary = summary._replace(change=_change(update, task, results))
     seconds = time.monotonic() - began
     metrics = run_metrics(setup, outcome, results, summary, monitor.warnings, seconds)
     scores: dict[str, Any] = {key: metrics[key] for key in ("start", "test") if key in metrics}
@@ -60,7 +62,7 @@ def finish(
     saved = SavedModel(trained, spec, card, _examples(task, setup), results.familiarity)
     if folder:
         context = _report_context(task, setup, outcome, summary)
-        hosts.on_leader(lambda: _write(folder, setup, saved, results, metrics, context))
+        hosts.on_leader(lambda: _write(folder, task, setup, saved, results, metrics, context))
         monitor.say(f"The report is {folder.path / 'report.html'}")
     return metrics, saved
 
@@ -81,13 +83,13 @@ def _evaluate(task: CheckedTask, setup: Setup, outcome: Outcome, monitor: Monito
     return evaluate(job, outcome, baseline, setup.test, whole, monitor.track)
 
 
-def _change(earlier: Earlier, task: CheckedTask, results: Results) -> dict[str, float]:
+def _change(update: Update, task: CheckedTask, results: Results) -> dict[str, float]:
     answers = {}
     if results.audit and task.inputs.pool:
         found = results.audit.answers(results.space, list(task.config.classes or ()))
         pairs = zip(task.inputs.pool.each_text(), found, strict=True)
-        answers = {text: {one} if isinstance(one, str) else set(one) for text, one in pairs}
-    return earlier.change(answers, results.test, task.inputs.digests.get("test"))
+        answers = {text: [one] if isinstance(one, str) else one for text, one in pairs}
+    return update.change(answers, results.test)
 
 
 def _examples(task: CheckedTask, setup: Setup) -> tuple[Labeled, ...]:
@@ -124,6 +126,7 @@ def _report_context(
 
 def _write(
     folder: RunFolder,
+    task: CheckedTask,
     setup: Setup,
     saved: SavedModel,
     results: Results,
@@ -133,6 +136,8 @@ def _write(
     folder.write_model(saved.write)
     if saved.examples:
         folder.write(EXAMPLES_FILE, example_lines(saved.examples))
+    if task.inputs.sources:
+        write_sources(folder, task.inputs.sources)
     if context.weak_labels and context.labeled:
         folder.write(TRUSTED_VOTES, vote_lines(context.labeled, context.weak_labels))
     if entries := setup.job.cache and setup.job.cache.entries():
@@ -141,5 +146,7 @@ def _write(
             stored_embeddings.EMBEDDINGS_FILE, stored_embeddings.to_bytes(entries, encoder)
         )
     for name, pieces in files.report_files(results, metrics, context).items():
-        folder.write(name, pieces)
+        # A run that finishes again, after it lost its model, may find labels typed into these.
+        if name not in files.LABEL_TABLES or not (folder.path / name).exists():
+            folder.write(name, pieces)
     folder.write_json("metrics.json", metrics)

@@ -19,11 +19,12 @@ from jaxst.methods import Auto, Plan
 from jaxst.models import Pretrained, load_pretrained
 from jaxst.report import rounds
 from jaxst.runs import forecast
+from jaxst.runs.earlier import Earlier
 from jaxst.runs.finishing import finish
 from jaxst.runs.monitor import Callback, Monitor
 from jaxst.runs.presets import presets
 from jaxst.runs.setup import Setup, prepare, setup_notes
-from jaxst.runs.updating import Earlier
+from jaxst.runs.updating import Update, read_update
 from jaxst.store import identity
 from jaxst.store.folder import RunFolder
 from jaxst.store.identity import RunRecord
@@ -31,6 +32,7 @@ from jaxst.store.saved_model import SavedModel
 from jaxst.store.settings import Request, deciding, is_local
 from jaxst.task.checking import CheckedTask, check_task
 from jaxst.task.inputs import read_inputs
+from jaxst.task.reader import Paths
 from jaxst.training import agreement, hosts
 from jaxst.training.checkpoints import Checkpoints
 from jaxst.training.compute import product_precision
@@ -53,31 +55,35 @@ def _read_task(
     say: Callable[[str], None] = lambda note: None,
     accelerators: int | None = None,
     earlier: Earlier | None = None,
-) -> CheckedTask:
+) -> tuple[CheckedTask, Update | None]:
     """Reads and checks the rows, and refuses them or the settings if they are not `stored`'s.
 
     `sources` holds the rows that were passed as objects. The settings name the others.
     """
     config, method = request.resolve(stored.settings if stored else None)
     named = {role: getattr(config, role) for role in ("unlabeled", "labeled", "test")}
-    inputs = read_inputs(
-        **named | dict(sources),
-        options=config.data,
-        weak_labels=config.weak_labels,
-        multi_label=config.multi_label,
-        merge=earlier and functools.partial(earlier.labeled_rows, config.data, config.none_class),
-        none_class=config.none_class,
-        classes=config.classes or (earlier.classes if earlier else ()),
-    )
-    if earlier and inputs.labeled:
-        labeled = earlier.with_trusted_votes(inputs.labeled, config.weak_labels)
-        inputs = dataclasses.replace(inputs, labeled=labeled)
+    given = {role: Paths(n) if isinstance(n, tuple) else n for role, n in named.items()}
+    given |= sources
+    first_rules = bool(stored and stored.has_first_rules)
+    update = read_update(earlier, config, given, first_rules) if earlier else None
+    if update:
+        inputs = update.inputs
+    else:
+        inputs = read_inputs(
+            **given,
+            options=config.data,
+            weak_labels=config.weak_labels,
+            multi_label=config.multi_label,
+            none_class=config.none_class,
+            classes=config.classes or (),
+            first_rules=first_rules,
+        )
     for note in inputs.notes:
         say(note)
     if not stored:
         preset = presets(config, method, inputs, accelerators)
-        if earlier and inputs.labeled:
-            preset.settings["classes"] = earlier.with_new_classes(inputs.labeled, preset.notes)
+        if update:
+            preset.settings["classes"] = update.classes
         config, method = request.resolve(presets=preset.settings)
         for note in preset.notes:
             say(note)
@@ -88,12 +94,13 @@ def _read_task(
         say(note)
     if folder and stored:
         stored.check_settings(deciding(task.config, method), folder.name)
-    return task
+    return task, update
 
 
 def dry_run(*layers: configs.Layer, accelerators: int | None = None) -> Setup:
     """Prepares the run that these settings describe, without its test rows, and trains nothing."""
-    task = _read_task(Request(configs.combined(*layers)), {"test": None}, accelerators=accelerators)
+    request = Request(configs.combined(*layers))
+    task, _ = _read_task(request, {"test": None}, accelerators=accelerators)
     if not task.inputs.parts:
         raise JaxstError("The rows decide the shapes. Give --unlabeled or --labeled.")
     return prepare(task)
@@ -116,11 +123,7 @@ def run(
         if hosts.is_leader():
             path = folder.path if folder else None
             monitor = Monitor(asked.log.progress, path, asked.log.tensorboard, callback)
-        task = _read_task(request, sources, folder, stored, monitor.warn, earlier=earlier)
-        if earlier and asked.unlabeled is None and sources.get("unlabeled") is None:
-            earlier.check_inherited_pool(
-                task.inputs.pool, task.config.data.max_unlabeled, monitor.warn
-            )
+        task, update = _read_task(request, sources, folder, stored, monitor.warn, earlier=earlier)
         pretrained = metrics = None
         if folder and stored:
             pretrained, metrics = _reopen(folder, stored, task, monitor)
@@ -128,9 +131,7 @@ def run(
             revision = stored.model["revision"] if stored else task.config.revision
             pretrained = pretrained or load_pretrained(str(task.config.model), revision)
             task = _with_recorded_teacher(task, stored) if stored else task
-            labeled = task.inputs.labeled
-            picked = earlier.picked(task.config.data, labeled) if earlier and labeled else None
-            setup = prepare(task, pretrained, picked)
+            setup = prepare(task, pretrained, update.is_picked() if update else None)
     found = {"is given": folder, "holds a run": stored, "holds a finished run": metrics}
     agreement.require_equal({f"whether --out {what}": bool(v) for what, v in found.items()})
     if metrics:
@@ -144,7 +145,7 @@ def run(
     model = setup.model(jax.devices())
     _announce(task, setup, model, monitor)
     if folder is None:
-        return _train(task, setup, model, monitor, earlier)
+        return _train(task, setup, model, monitor, update)
     record = RunRecord(
         model=identity.describe_model(pretrained),
         data=task.inputs.digests,
@@ -156,7 +157,7 @@ def run(
     with _claimed(folder, record, stored, setup.config, background) as checkpoints:
         if setup.config.report.rounds:
             monitor.on_plan = functools.partial(_write_round, folder, task, setup)
-        return _train(task, setup, model, monitor, earlier, folder, checkpoints)
+        return _train(task, setup, model, monitor, update, folder, checkpoints)
 
 
 def _reopen(
@@ -246,7 +247,7 @@ def _train(
     setup: Setup,
     model: Model,
     monitor: Monitor,
-    earlier: Earlier | None,
+    update: Update | None,
     folder: RunFolder | None = None,
     checkpoints: Checkpoints | None = None,
 ) -> Finished:
@@ -254,7 +255,7 @@ def _train(
         began = time.monotonic()
         assess = functools.partial(assess_start, setup.job, setup.test, monitor.track)
         outcome = self_train(setup.job, model, monitor, checkpoints, assess)
-        return Finished(*finish(task, setup, outcome, monitor, earlier, folder, began))
+        return Finished(*finish(task, setup, outcome, monitor, update, folder, began))
 
 
 def _write_round(

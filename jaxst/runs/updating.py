@@ -1,208 +1,127 @@
 """`--update`: a new run that adds labels to an earlier one, and says what that changed."""
 
-import contextlib
 import dataclasses
 import json
-import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import yaml
 
-from jaxst import config as configs
 from jaxst.common.options import setting_names
+from jaxst.config import Config
 from jaxst.data import tables
-from jaxst.data.messages import counted, listed
-from jaxst.data.tables import GUESS_COLUMN, ReadOptions, Roles, Rows
-from jaxst.data.templates import Text
+from jaxst.data.messages import listed
+from jaxst.data.tables import GUESS_COLUMN, ReadOptions, Rows
+from jaxst.data.templates import Text, describe
 from jaxst.data.votes import with_votes_of
 from jaxst.errors import JaxstError
-from jaxst.store.examples import Labeled, read_examples
-from jaxst.store.folder import RunFolder
-from jaxst.store.settings import Flat, as_layer
-from jaxst.task.inputs import named_columns
+from jaxst.runs.earlier import LABEL_NEXT, TRUSTED_VOTES, Earlier
+from jaxst.runs.merging import Place, merged_labels, successors
+from jaxst.store.sources import Answers, SourceRecord
+from jaxst.task.filled_in import rows_of, with_labels, with_original_texts
+from jaxst.task.inputs import Inputs, gathered, in_label_space
+from jaxst.task.reader import Reader, Source, answers_of, each_source, lasting_path
 
-LABEL_NEXT, TRUSTED_VOTES = "label_next.csv", "trusted_votes.jsonl"
+Classes = dict[str, str | None]
+# These options describe a file's layout. The others say what its labels mean.
+_LAYOUT = set(setting_names(ReadOptions)) - {"no_label", "label_separator", "clean"}
 
 
-class Earlier(NamedTuple):
-    """A finished run that a new one updates.
+class Update(NamedTuple):
+    """The rows and classes of a run that updates the `earlier` one.
 
     Attributes:
-      settings: what the user gave it, its model and its files, as defaults for the new run.
-      classes: {name: description}.
-      has_pool_file: whether its pool had a file of its own.
+      picked: the keys of the texts that this run or one before it suggested for labeling.
+      renamed: as `successors` returns them.
     """
 
-    folder: RunFolder
-    settings: Flat
-    classes: dict[str, str | None]
-    metrics: dict[str, Any]
-    test_digest: str | None
-    has_pool_file: bool
+    earlier: Earlier
+    inputs: Inputs
+    classes: Classes
+    picked: set[str]
+    renamed: Mapping[str, str | None]
 
-    @classmethod
-    def read(cls, path: str) -> "Earlier":
-        folder = RunFolder(path)
-        record = folder.record() if (folder.path / "run.json").exists() else None
-        if not record or not (metrics := folder.metrics()):
-            raise JaxstError(f"{path} holds no finished run. Give --update the --out of one.")
-        config = yaml.safe_load((folder.path / "config.yaml").read_bytes())
-        settings = {key: value for key, value in record.given.items() if key != "classes"}
-        settings |= {
-            key: record.resolved.get(key) for key in ("model", "revision", "teacher.model")
-        }
-        settings |= {"unlabeled": config["unlabeled"] or config["labeled"], "test": config["test"]}
-        # The options for reading are not in the record, since the rows' hash covers them.
-        settings |= {
-            f"data.{name}": config["data"].get(name) for name in setting_names(ReadOptions)
-        }
-        settings |= {
-            "report": config["report"],
-            "embeddings_from": path,
-            "multi_label": config.get("multi_label", False),
-        }
-        found = config["classes"], metrics, record.data.get("test"), bool(config["unlabeled"])
-        return cls(folder, as_layer(settings), *found)
-
-    def check_inherited_pool(
-        self, pool: Rows | None, most: int | None, say: Callable[[str], None]
-    ) -> None:
-        """The labeled file stands in for the pool only if its blank rows were the earlier pool."""
-        rows = self.metrics["rows"]
-        expected = rows.get("labeled", 0) + rows.get("unlabeled", 0)
-        is_short = len(pool or ()) < min(expected, most or expected)
-        if not self.has_pool_file and rows.get("unlabeled") and is_short:
-            raise JaxstError(
-                f"{self.folder.name} does not name a file that holds its pool. Pass the unlabeled "
-                "rows again."
-            )
-        if (size := len(pool or ())) < rows.get("unlabeled", 0):
-            say(
-                f"The pool has {size} rows, and had {rows['unlabeled']} in {self.folder.name}. "
-                "Only the file of --unlabeled carries over."
-            )
-
-    def beneath(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        """The new run's settings. A revision belongs to its model, so a new model drops it."""
-        return configs.combined(
-            self.settings, {"revision": None} if given.get("model") else {}, given
+    def is_picked(self) -> np.ndarray | None:
+        if not self.inputs.labeled:
+            return None
+        return np.array(
+            [tables.text_key(t) in self.picked for t in self.inputs.labeled.each_text()]
         )
 
-    def labeled_rows(
-        self, options: ReadOptions, none_class: str | None, new: Rows | None, notes: list[str]
-    ) -> Rows:
-        """The earlier labels, and those of `new` or else of the run's own `label_next.csv`."""
-        if new is None:
-            new = self._label_next(options)
-            notes.extend(tables.summarize(new, none_class).warnings())
-        new = new.without_blanks().labeled()
-        texts, before = set(new.texts()), self._examples(options)
-        added = len(texts - {text for text, _ in before})
-        kept = [_record(text, label) for text, label in before if text not in texts]
-        notes.append(f"This run has {counted(added, 'more labeled row')} than {self.folder.name}.")
-        if not (kept or len(new)):
-            raise JaxstError(
-                f"Fill in some labels in {self.folder.name}/{LABEL_NEXT}, or give --labeled."
-            )
-        if not kept:
-            return new
-        earlier = tables.read(kept, labels="required", lists=True, classes=self.classes)
-        return tables.concat([dataclasses.replace(earlier, name=self.folder.name), new])
-
-    def with_trusted_votes(self, labeled: Rows, columns: Sequence[str]) -> Rows:
-        """Restores the weak labels that the earlier run's labeled rows had."""
-        if not columns or not (self.folder.path / TRUSTED_VOTES).exists():
-            return labeled
-        with self._local(TRUSTED_VOTES) as file:
-            stored = [json.loads(line) for line in file.read_bytes().splitlines()]
-        texts = [row["text"] for row in stored]
-        earlier = tables.read([t if isinstance(t, str) else tuple(t) for t in texts])
-        for column in columns:
-            earlier = earlier.with_extra(column, [row["votes"].get(column) for row in stored])
-            labeled = with_votes_of(labeled, earlier, column)
-        return labeled
-
-    def with_new_classes(self, labeled: Rows, notes: list[str]) -> dict[str, str | None]:
-        known = tables.label_keys(self.classes)
-        new = [name for name in labeled.label_counts() if tables.label_key(name) not in known]
-        if new:
-            notes.append(
-                f"New classes: {listed(new)}. If one is a typo, correct it and train again."
-            )
-        return self.classes | dict.fromkeys(new)
-
-    def picked(self, options: ReadOptions, labeled: Rows) -> np.ndarray | None:
-        """Masks the rows that this run or one before it suggested for labeling."""
-        if not (self.folder.path / LABEL_NEXT).exists():
-            return None
-        rows = self._label_next(options, GUESS_COLUMN)
-        guesses = zip(rows.texts(), rows.extra(GUESS_COLUMN), strict=True)
-        suggested = {text for text, guess in guesses if guess is not None}
-        return np.array([text in suggested for text in labeled.each_text()])
-
     def change(
-        self, answers: Mapping[Text, set[str]], test: Mapping[str, float] | None, digest: str | None
+        self, answers: Mapping[Text, Sequence[str]], test: Mapping[str, float] | None
     ) -> dict[str, float]:
         """Compares the pool's `answers`, and the scores on the same test rows, with the earlier."""
         found: dict[str, float] = {}
-        if test and digest == self.test_digest:
-            key = (
-                "micro_f1"
-                if "micro_f1" in test and "micro_f1" in self.metrics["test"]
-                else "accuracy"
-            )
-            found |= {"earlier_score": self.metrics["test"][key], "score": test[key]}
-        if answers and (self.folder.path / "audit.csv").exists():
-            is_pair = not isinstance(next(iter(answers)), str)
-            columns = Roles(("text_a",), "text_b") if is_pair else Roles(("text",))
-            with self._local("audit.csv") as file:
-                rows = tables.read(
-                    file,
-                    trained=dataclasses.replace(columns, label="pseudo_label"),
-                    lists=True,
-                    classes=self.classes,
-                )
-            before = zip(rows.each_text(), rows.label_lists(), strict=True)
-            changed = [answers[text] != set(old or ()) for text, old in before if text in answers]
+        if test and self.earlier.was_scored_on(self.inputs):
+            before = self.earlier.metrics["test"]
+            key = "micro_f1" if "micro_f1" in test and "micro_f1" in before else "accuracy"
+            found |= {"earlier_score": before[key], "score": test[key]}
+        names = {key: self.renamed.get(key, key) for key in tables.label_keys(self.earlier.classes)}
+        # An answer that names a class without a successor cannot be compared.
+        if answers and set(names.values()) <= tables.label_keys(self.classes):
+            now = {tables.text_key(text): tables.label_keys(new) for text, new in answers.items()}
+            changed = [
+                now[key] != {names.get(name) for name in tables.label_keys(old)}
+                for key, old in self.earlier.audited()
+                if key in now
+            ]
             found |= {"changed": float(np.mean(changed))} if changed else {}
         return found
 
-    def _examples(self, options: ReadOptions) -> Sequence[Labeled]:
-        """The run's labeled rows. The first release kept them only in `label_next.csv`."""
-        if (found := read_examples(self.folder.path)) or not self.metrics["rows"].get("labeled"):
-            return found
-        if not (self.folder.path / LABEL_NEXT).exists():
-            raise JaxstError(
-                f"{self.folder.name} did not keep its labels. Leave out --update, and give all of "
-                "them with --labeled."
-            )
-        rows = self._label_next(options).without_blanks().labeled()
-        pairs = zip(rows.each_text(), rows.label_lists(), strict=True)
-        return [(text, labels or []) for text, labels in pairs]
 
-    def _label_next(self, options: ReadOptions, *extra: str) -> Rows:
-        """jaxst wrote this file in its own way, but the user types its labels as in their own."""
-        typed = ReadOptions(label_separator=options.label_separator, no_label=options.no_label)
-        named = named_columns(options)
-        with self._local(LABEL_NEXT) as file:
-            rows = tables.read(
-                file, typed, trained=named, lists=True, extra=extra, ids=True, classes=self.classes
-            )
-        return dataclasses.replace(rows, name=f"{self.folder.name}/{LABEL_NEXT}")
+def read_update(
+    earlier: Earlier, config: Config, given: Mapping[str, Any], first_rules: bool
+) -> Update:
+    """Reads the `given` sources and the earlier run's, and merges the labels in all of them."""
+    names = [*earlier.classes, *(config.classes or ())]
+    reader = Reader(config.data, config.weak_labels, config.none_class, names, is_update=True)
+    found = earlier.find_sources(given, reader.notes)
+    sources = _read_sources(earlier, reader, given, found)
+    previous = earlier.labeled_rows(reader)
+    originals = [previous, *(source.rows for source in sources if source.role != "table")]
+    sources = [s._replace(rows=with_original_texts(s.rows, originals)) for s in sources]
+    multi_label = config.multi_label
+    sources = [in_label_space(source, multi_label, reader.notes) for source in sources]
+    previous = previous if multi_label else previous.with_one_label()
+    named = set(map(lasting_path, each_source(given["labeled"])))
+    picked = {key for source in sources for key in _suggested(source)}
+    sources = [source._replace(rows=source.rows.without_extra(GUESS_COLUMN)) for source in sources]
 
-    @contextlib.contextmanager
-    def _local(self, name: str) -> Iterator[Path]:
-        """A copy of one of the run's files, which may be in a bucket."""
-        if not (self.folder.path / name).exists():
-            raise JaxstError(
-                f"{self.folder.name} has no {name}. Give the new labels with --labeled."
-            )
-        with tempfile.TemporaryDirectory() as scratch:
-            Path(scratch, name).write_bytes((self.folder.path / name).read_bytes())
-            yield Path(scratch, name)
+    if first_rules:
+        known, pools = _by_first_rules(earlier, previous, sources, named)
+    else:
+        places = [
+            Place(s.rows.labeled(), _before(earlier, s, found, previous), s.path in named)
+            for s in sources
+            if s.gives_labels
+        ]
+        known = merged_labels(previous, places, reader.notes)
+        if pool := set(map(lasting_path, each_source(given["unlabeled"]))):
+            sources = [s for s in sources if s.role != "unlabeled" or s.path in pool]
+        pools = _pools(sources)
+    # Weak labels may still teach a class that no trusted row has.
+    renamed = {} if config.weak_labels else successors(previous, known)
+    classes = config.classes or _classes(earlier, config, known, renamed, reader.notes)
+    if not first_rules and not config.weak_labels:
+        known = tables.concat([known, stand_ins := _descriptions(classes, config, known)])
+        picked.update(map(tables.text_key, stand_ins.each_text()))
+    if not len(known) and not config.weak_labels:
+        raise JaxstError(
+            f"Fill in some labels in {earlier.folder.name}/{LABEL_NEXT}, or give --labeled."
+        )
+    known = _with_trusted_votes(known, earlier, config.weak_labels)
+    test = given["test"]
+    if test is None:
+        test = next((path for path, record in found.items() if record.role == "test"), None)
+    inputs = gathered(reader, [known], pools, test, sources, multi_label, first_rules)
+    if given["unlabeled"] is None and (had := earlier.metrics["rows"].get("unlabeled")):
+        if not inputs.pool:
+            raise earlier.lacks_pool()
+        if len(inputs.pool) + len(known) < had + len(previous):
+            note = f"The pool has {len(inputs.pool)} rows, and had {had} in {earlier.folder.name}."
+            inputs = dataclasses.replace(inputs, notes=(*inputs.notes, note))
+    return Update(earlier, inputs, classes, picked, renamed)
 
 
 def vote_lines(labeled: Rows, columns: Sequence[str]) -> Iterator[str]:
@@ -211,6 +130,134 @@ def vote_lines(labeled: Rows, columns: Sequence[str]) -> Iterator[str]:
         yield json.dumps({"text": text, "votes": dict(zip(columns, cells, strict=True))}) + "\n"
 
 
-def _record(text: Text, label: str | list[str]) -> dict[str, Any]:
-    texts = {"text": text} if isinstance(text, str) else {"text_a": text[0], "text_b": text[1]}
-    return {**texts, "label": [label] if isinstance(label, str) else label}
+def _read_sources(
+    earlier: Earlier, reader: Reader, given: Mapping[str, Any], found: Mapping[str, SourceRecord]
+) -> list[Source]:
+    """Reads the earlier run's sources and then the new ones, each file once."""
+
+    def of_role(role: str) -> list[Any]:
+        own = [path for path, record in found.items() if record.role == role]
+        return [*own, *each_source(given.get(role), besides=own)]
+
+    def record_of(source: Any) -> SourceRecord | None:
+        return found.get(lasting_path(source) or "")
+
+    filled = of_role("table")
+    labeled = [source for source in of_role("labeled") if each_source(source, besides=filled)]
+    unlabeled = [source for source in of_role("unlabeled") if each_source(source, besides=labeled)]
+    sources = []
+    for source in labeled:
+        own, record = reader, record_of(source)
+        if record:  # The options that the update gives for a new file need not fit this one.
+            own = reader.with_options(**{name: record.options.get(name) for name in _LAYOUT})
+        sources.append(own.labeled(source, bool(record and record.in_pool) and not unlabeled))
+    columns = ["label", *filter(None, (source.rows.label_column for source in sources))]
+    columns += filter(None, [reader.options.label_column, *earlier.label_columns])
+    for source in unlabeled:
+        if (record := record_of(source)) and record.label_column:
+            own = reader.with_options(label_column=record.options.get("label_column"))
+            sources.append(own.pool(source, None, was_partial=True))
+        else:
+            is_alone = not (labeled or earlier.label_columns or reader.options.label_column)
+            sources.append(reader.pool(source, None if is_alone else columns))
+    return [*sources, *filter(None, (earlier.table(path, found[path], reader) for path in filled))]
+
+
+def _before(
+    earlier: Earlier, source: Source, found: Mapping[str, SourceRecord], previous: Rows
+) -> Answers:
+    """The labels in `source` that are not news: those that it had when the earlier run read it."""
+    record = found.get(source.path or "")
+    if record is None or record.answers is not None:
+        return (record and record.answers) or {}
+    now, current = answers_of(source.rows), answers_of(previous)
+    if source.role == "unlabeled" and earlier.config.get("update"):
+        # Nobody recorded these labels, and the update may have corrected them.
+        return {key: now[key] for key in now.keys() & current.keys()}
+    if source.role == "table" and not source.rows.name.endswith(LABEL_NEXT):
+        # Such a table may list only one of the rows of a repeated text.
+        return {k: now[k] for k in now if all(answer in current.get(k, ()) for answer in now[k])}
+    stand_ins = zip(describe(earlier.classes), earlier.classes, strict=True)
+    described = {tables.text_key(text): [[tables.label_key(name)]] for text, name in stand_ins}
+    return {key: answers for key, answers in described.items() if now.get(key) == answers}
+
+
+def _pools(sources: Sequence[Source]) -> list[Rows]:
+    """The blank rows of the labeled sources that the pool lacks, and then the pool."""
+    pools = [source.pool_rows for source in sources if source.role == "unlabeled"]
+    blanks: list[Rows] = []
+    for source in sources:
+        if source.role == "labeled" and len(rows := source.pool_rows):
+            # A copy of label_next.csv repeats rows of the pool.
+            for other in [*blanks, *pools]:
+                rows = rows.masked(~tables.overlap(other, rows))
+            blanks.append(rows)
+    return [*blanks, *pools]
+
+
+def _by_first_rules(
+    earlier: Earlier, previous: Rows, sources: Sequence[Source], named: set[str | None]
+) -> tuple[Rows, list[Rows]]:
+    """The labeled rows and the pool with which an update began in a release of the first rules."""
+    named = named or {str(earlier.folder.path / LABEL_NEXT)}
+    new = next(s for s in reversed(sources) if s.path in named and s.role != "unlabeled").rows
+    texts = set(new.labeled().texts())
+    kept = previous.masked(np.array([text not in texts for text in previous.each_text()], bool))
+    pool = next((s for s in reversed(sources) if s.role == "unlabeled"), sources[0]).rows
+    return tables.concat([kept, new.labeled()]), [with_labels(pool, [None] * len(pool))]
+
+
+def _suggested(source: Source) -> list[str]:
+    guesses = zip(source.rows.each_text(), source.rows.extra(GUESS_COLUMN), strict=True)
+    is_list = source.role == "table" and "choose_from" in source.rows.unused
+    return [tables.text_key(text) for text, guess in guesses if guess] if is_list else []
+
+
+def _classes(
+    earlier: Earlier,
+    config: Config,
+    labeled: Rows,
+    renamed: Mapping[str, str | None],
+    notes: list[str],
+) -> Classes:
+    """The earlier classes, then the new ones. A renamed class keeps its place and description."""
+    spelt = {tables.label_key(name): name for name in [*labeled.label_counts(), *earlier.classes]}
+    known, marks = tables.label_keys(earlier.classes), tables.label_keys(config.data.no_label)
+    classes: Classes = {}
+    for name, description in earlier.classes.items():
+        key = tables.label_key(name)
+        successor = None if key in marks else renamed.get(key, key)
+        if successor == key:
+            classes[name] = description
+        elif successor is None or successor in known:
+            notes.append(f"No row is labeled {name!r} any more, so it is no longer a class.")
+        else:
+            classes.setdefault(spelt[successor], description)
+            notes.append(f"The class {name!r} is now called {spelt[successor]!r}.")
+    known = tables.label_keys(classes)
+    if new := [name for name in labeled.label_counts() if tables.label_key(name) not in known]:
+        notes.append(f"New classes: {listed(new)}. If one is a typo, correct it and train again.")
+    return classes | dict.fromkeys(new)
+
+
+def _descriptions(classes: Classes, config: Config, labeled: Rows) -> Rows:
+    """A labeled row for each class that has none, with its description as the text."""
+    known = tables.label_keys([*labeled.label_counts(), config.none_class or ""])
+    lacking = {name: text for name, text in classes.items() if tables.label_key(name) not in known}
+    lacking = {} if labeled.is_pair else lacking
+    labels = [[name] for name in lacking]
+    rows = rows_of(describe(lacking), labels, labeled.name, labeled.is_pair)
+    return rows if labeled.has_lists else rows.without_lists()
+
+
+def _with_trusted_votes(labeled: Rows, earlier: Earlier, columns: Sequence[str]) -> Rows:
+    """Restores the weak labels that the earlier run's labeled rows had."""
+    if not columns or not (file := earlier.folder.path / TRUSTED_VOTES).exists():
+        return labeled
+    stored = [json.loads(line) for line in file.read_bytes().splitlines()]
+    texts = [text if isinstance(text := row["text"], str) else tuple(text) for row in stored]
+    rows = rows_of(texts, [None] * len(texts), earlier.folder.name, labeled.is_pair)
+    for column in columns:
+        rows = rows.with_extra(column, [row["votes"].get(column) for row in stored])
+        labeled = with_votes_of(labeled, rows, column)
+    return labeled

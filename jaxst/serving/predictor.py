@@ -172,13 +172,26 @@ class Predictor:
             classes=self.spec.classes,
         )
         notes, cut_before = list(rows.notes), self.truncated
-        rows = only_labeled(rows, notes)
+        rows = self._not_trained_on(only_labeled(rows, notes), notes)
         truth = true_labels(rows, self.spec.classes, notes)
         tell(notes)
         predicted = self.probabilities(rows.texts(), track)
         tell(self.truncation_notes(self.truncated - cut_before, len(rows)))
         abstained = abstention(space, truth, predicted, min_confidence) if min_confidence else {}
         return {**scores(space, truth, predicted), **abstained}
+
+    def _not_trained_on(self, rows: tables.Rows, notes: list[str]) -> tables.Rows:
+        """Leaves out the run's own labeled rows. A model without its run does not know them."""
+        trained = {tables.text_key(text) for text, _ in self.saved.examples}
+        is_new = np.array([tables.text_key(text) not in trained for text in rows.each_text()])
+        if not is_new.any():
+            raise JaxstError(
+                f"The model was trained on every text in {rows.name}, so a score on them would be "
+                "too high. Give rows that were not among its labeled rows."
+            )
+        if count := int((~is_new).sum()):
+            notes.append(f"{rows.name}: {count} rows were trained on, and are not scored.")
+        return rows.masked(is_new)
 
     def _serve(self, texts: Sequence[Text]) -> Outputs:
         return self._run(self._tokenize(texts))

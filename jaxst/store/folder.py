@@ -31,7 +31,7 @@ _RESULTS |= {
     "examples.jsonl",
     "embeddings.npz",
 }
-_RESULTS |= {"wrong_labels.csv", "cleaned_labels.csv", "trusted_votes.jsonl"}
+_RESULTS |= {"wrong_labels.csv", "cleaned_labels.csv", "trusted_votes.jsonl", "sources.json"}
 _WRITTEN = {"checkpoints", "rounds", "tensorboard", "log.jsonl", "config.yaml"}
 _WRITTEN |= _RESULTS | {_PARTIAL_MODEL}
 # TensorStore reads these as parts of a URL, and would write checkpoints elsewhere.
@@ -60,6 +60,7 @@ class RunFolder:
         if record.get("format") == 1 and record.keys() >= {"asked", "resolved"}:
             settings = first_release.upgraded(record["asked"], record["resolved"], self.path)
             record |= {**settings._asdict(), "method_file": None}
+        record = {"row_rules": 1} | record
         if record.keys() >= {*RunRecord._fields}:
             # A record without this setting holds the hashes of rows that were not cleaned.
             record["resolved"] = {"data.clean": False} | record["resolved"]
@@ -71,10 +72,10 @@ class RunFolder:
             )
         return None
 
-    def metrics(self) -> dict[str, Any] | None:
-        """The results, if the run has finished and still has its model."""
-        finished = all((self.path / f).exists() for f in ("metrics.json", f"model/{SPEC_FILE}"))
-        return self._read("metrics.json") if finished else None
+    def metrics(self, needs_model: bool = True) -> dict[str, Any] | None:
+        """The results, if the run has finished and, where that is needed, still has its model."""
+        has_model = not needs_model or (self.path / "model" / SPEC_FILE).exists()
+        return (self._read("metrics.json") or None) if has_model else None
 
     @contextlib.contextmanager
     def claimed(

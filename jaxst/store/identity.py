@@ -42,6 +42,7 @@ class RunRecord(NamedTuple):
       data: a hash of each set of rows.
       given, resolved: the settings, as `store/settings.py` describes them.
       method_file: a hash of the file that defines the user's own method, if there is one.
+      row_rules: the number of the rules by which the run's sources became its rows.
     """
 
     model: dict[str, Any]
@@ -49,6 +50,15 @@ class RunRecord(NamedTuple):
     given: Flat
     resolved: Flat
     method_file: str | None
+    row_rules: int = 2
+
+    @property
+    def has_first_rules(self) -> bool:
+        """Whether the run kept test texts in training, and took new labels from one source only.
+
+        Such a run resumes and reopens only with the rows that those rules give.
+        """
+        return self.row_rules == 1
 
     @property
     def settings(self) -> Stored:

@@ -2,16 +2,18 @@
 
 import dataclasses
 import functools
-import os
-from collections.abc import Callable, Collection, Sequence
-from os import PathLike
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from jaxst.config import DataConfig
 from jaxst.data import paraphrases, tables
+from jaxst.data.messages import counted
 from jaxst.data.tables import ReadOptions, Roles, Rows
 from jaxst.errors import JaxstError, suggest
+from jaxst.store.sources import SourceRecord
 from jaxst.task.classes import has_several_labels
+from jaxst.task.filled_in import with_original_texts
+from jaxst.task.reader import Reader, Source, each_source
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,6 +24,7 @@ class Inputs:
     pool: Rows | None
     test: Rows | None
     notes: tuple[str, ...]
+    sources: tuple[SourceRecord, ...] = ()
 
     @property
     def parts(self) -> dict[str, Rows]:
@@ -48,61 +51,70 @@ def read_inputs(
     options: DataConfig,
     weak_labels: Sequence[str] = (),
     multi_label: bool = False,
-    merge: Callable[[Rows | None, list[str]], Rows] | None = None,
     none_class: str | None = None,
     classes: Collection[str] = (),
+    first_rules: bool = False,
 ) -> Inputs:
-    """Reads the sources. Rows of `labeled` with a blank label join the pool.
+    """Reads the sources. Rows with a label are the labeled rows, and the others are the pool.
 
     Args:
       weak_labels: the columns to keep as weak labels.
       multi_label: whether the task is multi-label even if no labeled row has several labels.
-      merge: adds an earlier run's labels to the labeled rows, and may add notes.
       none_class: the class of texts that have no other.
       classes: the classes, if they are known. No mark for "no label" is among the others.
+      first_rules: as in `RunRecord.has_first_rules`.
     """
-    notes: list[str] = []
+    reader = Reader(options, weak_labels, none_class, classes)
+    labeled = each_source(labeled)
+    unlabeled = each_source(unlabeled, besides=labeled)
+    sources = [reader.labeled(source, paraphrased=not unlabeled) for source in labeled]
+    reader = reader.knowing(sources)
+    columns = [source.rows.label_column for source in sources if not first_rules]
+    pools = [reader.pool(source, columns if labeled else None) for source in unlabeled]
+    originals = [pool.rows for pool in pools]
+    sources = [s._replace(rows=with_original_texts(s.rows, originals)) for s in sources] + pools
 
-    def read(source: Any, labels: Any, paraphrased: bool = False) -> Rows:
-        names = {*(classes or (known.label_counts() if known else ())), *filter(None, [none_class])}
-        rows = tables.read(
-            source, options, labels=labels, lists=True, extra=weak_labels, ids=True, classes=names
-        )
-        notes.extend(f"{rows.name}: {note}" for note in rows.notes)
-        notes.extend(tables.summarize(rows, none_class).warnings())
-        if paraphrased and options.paraphrase_column:
-            rows = paraphrases.attached(rows, source, options, options.paraphrase_column)
-        if not len(rows := rows.without_blanks()):
-            raise JaxstError(f"{rows.name} has no texts. Check the file, or set --text-column.")
-        return dataclasses.replace(rows, notes=())
-
-    def in_label_space(rows: Rows) -> Rows:
-        """The first labeled rows decide whether the task is multi-label."""
-        nonlocal multi_label
-        multi_label = multi_label or (known is None and has_several_labels(rows))
-        rows = rows if multi_label else rows.with_one_label()
-        notes.extend(f"{rows.name}: {note}" for note in rows.notes)
-        return dataclasses.replace(rows, notes=())
-
-    known, pools = None, []
-    one_source = unlabeled is None or _same_source(labeled, unlabeled)
-    if merge:
-        known = in_label_space(
-            merge(None if labeled is None else read(labeled, "required"), notes)
-        ).labeled()
-    elif labeled is not None:
-        rows = in_label_space(read(labeled, "required", paraphrased=one_source))
-        known, pools = rows.labeled(), [rows.unlabeled()]
-        if not len(known):
+    parts = [source.rows for source in sources if source.gives_labels]
+    _check_same_kind(parts)
+    if parts and not multi_label:
+        multi_label = has_several_labels(tables.concat(parts))
+    sources = [in_label_space(source, multi_label, reader.notes) for source in sources]
+    known = [(s, s.rows.labeled()) for s in sources if s.gives_labels]
+    for source, rows in known:
+        if source.role == "labeled" and not len(rows):
             raise JaxstError(f"{rows.name} has no labels. Set --label-column, or use --unlabeled.")
-    if unlabeled is not None and (merge or not one_source):
-        rows = read(unlabeled, "optional" if known is None else "ignored", paraphrased=True)
-        if (count := len(rows.labeled())) == len(rows) and rows.labels_per_row().min() > 0:
-            notes.append(f"{rows.name}: every row has a label. As the pool, they go unused.")
-        elif count and (count := len((rows := in_label_space(rows)).labeled())):
-            notes.append(f"{rows.name}: {count} rows have a label, and are the labeled rows.")
-            known, rows = rows.labeled(), rows.unlabeled()
-        pools.append(rows)
+        if source.role == "unlabeled" and len(rows):
+            reader.notes.append(
+                f"{rows.name}: {len(rows)} rows have a label, and join the labeled rows."
+            )
+    rows_by_role = [rows for _, rows in known], [source.pool_rows for source in sources]
+    return gathered(reader.knowing(sources), *rows_by_role, test, sources, multi_label, first_rules)
+
+
+def gathered(
+    reader: Reader,
+    labeled: Sequence[Rows],
+    pools: Sequence[Rows],
+    test: Any,
+    sources: Sequence[Source],
+    multi_label: bool,
+    first_rules: bool,
+) -> Inputs:
+    """Joins the rows of each role, and keeps the texts of `test` out of the others."""
+    options, notes, held_out = reader.options, reader.notes, None
+    if test is not None:
+        sources = [*sources, scored := reader.test(test)]
+        held_out = only_labeled(scored.rows if multi_label else scored.rows.with_one_label(), notes)
+    _check_same_kind([*labeled, *pools, *([held_out] if held_out else [])])
+    _check_weak_columns(pools, reader.weak_labels)
+    labeled = [paraphrases.detached(rows) for rows in labeled if len(rows)]
+    pools = [rows.without_lists() for rows in pools if len(rows)]
+    if options.paraphrase_column:
+        pools = [paraphrases.blank_if_missing(rows) for rows in pools]
+    known, pool = (
+        _apart_from(held_out, tables.concat(parts), role, notes, first_rules) if parts else None
+        for role, parts in (("labeled", labeled), ("unlabeled", pools))
+    )
     if multi_label and known is None:
         raise JaxstError("A multi-label task needs labeled rows. Give some with --labeled.")
     if multi_label and known is not None and (count := int(sum(known.labels_per_row() == 0))):
@@ -110,24 +122,42 @@ def read_inputs(
             f"{count} labeled rows have no class, and teach that. If nobody has labeled them, "
             "leave their cells blank."
         )
-    held_out = None
-    if test is not None:
-        rows = read(test, "required")
-        held_out = only_labeled(rows if multi_label else rows.with_one_label(), notes)
-
-    _check_same_kind([rows for rows in (known, *pools, held_out) if rows is not None])
-    _check_weak_columns(pools, weak_labels)
-    pools = [rows.without_lists() for rows in pools if len(rows)]
-    if options.paraphrase_column:
-        known = None if known is None else paraphrases.detached(known)
-        pools = [paraphrases.blank_if_missing(rows) for rows in pools]
-    pool = _limited(tables.concat(pools), options.max_unlabeled, notes) if pools else None
+    pool = pool and _limited(pool, options.max_unlabeled, notes)
     if pool is not None and (blanks := paraphrases.count_blanks(pool)):
         notes.append(f"{blanks} of the {len(pool)} unlabeled rows have no paraphrase.")
-    for role, seen in (("labeled", known), ("unlabeled", pool)):
-        if seen is not None and held_out is not None and (n := tables.overlap(seen, held_out)):
-            notes.append(f"{n} of the {len(held_out)} test texts are also among the {role} rows.")
-    return Inputs(known, pool, held_out, tuple(notes))
+    records = () if first_rules else tuple(source.record() for source in sources)
+    return Inputs(known, pool, held_out, tuple(notes), records)
+
+
+def in_label_space(source: Source, multi_label: bool, notes: list[str]) -> Source:
+    """In a task with one label a text, a row with several is refused."""
+    if multi_label or not source.gives_labels:
+        return source
+    rows = source.rows.with_one_label()
+    notes.extend(f"{rows.name}: {note}" for note in rows.notes)
+    return source._replace(rows=dataclasses.replace(rows, notes=()))
+
+
+def _apart_from(
+    test: Rows | None, rows: Rows, role: str, notes: list[str], first_rules: bool
+) -> Rows:
+    """Leaves out the rows whose text is a test text, ignoring case and spacing."""
+    if test is None or not (is_test := tables.overlap(test, rows)).any():
+        return rows
+    shared = counted(int(is_test.sum()), f"{role} row")
+    if first_rules:
+        notes.append(
+            f"This run began with {shared} that {test.name} has too, so its test scores are too "
+            "high. Train again with a new --out."
+        )
+        return rows
+    if is_test.all():
+        raise JaxstError(
+            f"Every {role} text in {rows.name} is also a test text, in {test.name}, and a model "
+            "cannot be scored on rows that it trains on. Give --test other rows, or leave it out."
+        )
+    notes.append(f"{rows.name}: training leaves out {shared} that {test.name} has too.")
+    return rows.masked(~is_test)
 
 
 def _limited(pool: Rows, most: int | None, notes: list[str]) -> Rows:
@@ -139,7 +169,7 @@ def _limited(pool: Rows, most: int | None, notes: list[str]) -> Rows:
     return pool.head(most or len(pool))
 
 
-def _check_weak_columns(pools: list[Rows], columns: Sequence[str]) -> None:
+def _check_weak_columns(pools: Sequence[Rows], columns: Sequence[str]) -> None:
     for column in columns:
         if pools and not any(column in rows.extras for rows in pools):
             others = suggest(column, pools[-1].unused) if pools[-1].unused else "Add one."
@@ -162,11 +192,6 @@ def only_labeled(rows: Rows, notes: list[str]) -> Rows:
     if len(labeled) < len(rows):
         notes.append(f"{rows.name}: {len(rows) - len(labeled)} incomplete rows are not scored.")
     return labeled
-
-
-def _same_source(a: Any, b: Any) -> bool:
-    are_paths = isinstance(a, str | PathLike) and isinstance(b, str | PathLike)
-    return a is b or (are_paths and os.path.abspath(a) == os.path.abspath(b))
 
 
 def _check_same_kind(parts: list[Rows]) -> None:

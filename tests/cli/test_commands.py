@@ -72,6 +72,7 @@ def test_predict_reads_the_columns_named_in_training(run, task, tmp_path):
     columns = {"text_column": "words", "label_column": "kind"}
     settings = {"method": "supervised", "finetune": {"steps": 0}, "data": columns}
     jaxst.train(task["config"], labeled=file, **settings, out=tmp_path / "run")
+    (tmp_path / "run/examples.jsonl").unlink()  # or it would refuse to score its own rows
     assert json.loads(run("evaluate", tmp_path / "run", file)[1])["accuracy"] == 1
     rows = map(json.loads, run("predict", tmp_path / "run", file)[1].splitlines())
     assert [row["label"] for row in rows] == [row[-1] for row in table]
@@ -152,3 +153,23 @@ def test_the_demos_rows_are_disjoint():
     labeled, unlabeled, test = demo.example_split()
     assert len({*toy.texts(labeled), *unlabeled, *toy.texts(test)}) == 600
     assert {label for _, label in labeled} == {label for _, label in test}
+
+
+def test_predict_replaces_a_file_of_labels_only_by_force(run, finished, task_files, tmp_path):
+    few = toy.write_csv(tmp_path / "few.csv", toy.rows(3, 0))
+    words, before = (
+        ("predict", finished[0], task_files["test"], "--out", few),
+        toy.snapshot(tmp_path),
+    )
+    status, _, err = run(*words)
+    assert (status, "--force" in err, toy.snapshot(tmp_path)) == (2, True, before)
+    assert (run(*words, "--force")[0], run(*words)[0], len(pd.read_csv(few))) == (0, 0, 59)
+
+
+def test_evaluate_scores_no_row_that_was_trained_on(run, finished, task, task_files, tmp_path):
+    both = toy.write_csv(tmp_path / "both.csv", task["rows"]["labeled"] + task["rows"]["test"])
+    _, out, err = run("evaluate", finished[0], both)
+    assert json.loads(out) == finished[1].metrics["test"]
+    assert "21 rows were trained on" in err
+    status, _, err = run("evaluate", finished[0], task_files["labeled"])
+    assert (status, "trained on every text" in err) == (2, True)

@@ -105,7 +105,7 @@ def test_the_labeled_file_is_the_pool_only_if_it_was_before(task, task_files, tm
         jaxst.train(update=tmp_path / "0")
     both = toy.write_csv(tmp_path / "a.csv", [*toy.rows(21, 0), *((text, "") for text in TRUTH)])
     jaxst.train(settings, labeled=both, out=tmp_path / "1")
-    assert jaxst.train(update=tmp_path / "1").metrics["rows"]["unlabeled"] == 21 + len(TRUTH)
+    assert jaxst.train(update=tmp_path / "1").metrics["rows"]["unlabeled"] == len(TRUTH)
 
 
 def test_label_next_is_filled_in_with_the_runs_own_separator_and_marker(task, task_files, tmp_path):
@@ -141,4 +141,4 @@ def test_columns_chosen_by_position_do_not_apply_to_label_next(task, tmp_path):
     fill_in(tmp_path / "0")
     jaxst.train(update=tmp_path / "0", out=tmp_path / "1")
     examples = pd.read_json(tmp_path / "1/examples.jsonl", lines=True)
-    assert [TRUTH.get(text) for text in examples["text"][:9]] == examples["label"][:9].tolist()
+    assert [TRUTH.get(text) for text in examples["text"][-9:]] == examples["label"][-9:].tolist()

@@ -103,3 +103,15 @@ def test_an_experiments_cells_give_the_same_figures(change_defaults):
     for name, rows in stored.items():
         assert rows
         assert all(old.items() <= new.items() for old, new in zip(rows, read(name), strict=True))
+
+
+def test_a_finished_run_is_updated_from_another_folder_with_its_own_files(monkeypatch):
+    rows = json.loads(Path("finished/metrics.json").read_text())["rows"]
+    Path("other").mkdir()
+    monkeypatch.chdir("other")
+    more = toy.write_csv("pool.csv", toy.rows(3, 9))
+    run = jaxst.train(
+        update="../finished", labeled=more, method="supervised", finetune={"steps": 0}
+    )
+    assert run.metrics["rows"]["labeled"] == rows["labeled"] + 3
+    assert run.metrics["test"]["rows"] == len(Path("../test.csv").read_text().splitlines()) - 1

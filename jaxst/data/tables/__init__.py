@@ -8,14 +8,15 @@ from jaxst.data.formats._decoding import read_text
 from jaxst.data.labels import label_key, label_keys
 from jaxst.data.limits import MAX_CLASSES, MAX_LINE_CHARS, MAX_NESTING, MAX_TEXT_CHARS
 from jaxst.data.options import ReadOptions
-from jaxst.data.tables.formulas import GUESS_COLUMN
+from jaxst.data.tables.formulas import GUESS_COLUMN, KEY_COLUMN
 from jaxst.data.tables.reading import Chunk, read, stream
 from jaxst.data.tables.rows import Rows, concat
-from jaxst.data.tables.summary import DataSummary, overlap, summarize
+from jaxst.data.tables.summary import DataSummary, overlap, summarize, text_key
 from jaxst.data.tables.writing import PredictionWriter, csv_lines, prediction_writer
 
 __all__ = [
     "GUESS_COLUMN",
+    "KEY_COLUMN",
     "MAX_CLASSES",
     "MAX_LINE_CHARS",
     "MAX_NESTING",
@@ -36,4 +37,5 @@ __all__ = [
     "read_text",
     "stream",
     "summarize",
+    "text_key",
 ]

@@ -5,6 +5,8 @@ from typing import Any
 
 # A table with this column was written by jaxst, so its apostrophes are removed on reading.
 GUESS_COLUMN = "model_guess"
+# In a table to fill in, this column identifies a text even if saving the table garbles it.
+KEY_COLUMN = "text_key"
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NEGATIVE_NUMBER = re.compile(r"-\d+(\.\d+)?(e[+-]?\d+)?", re.ASCII)

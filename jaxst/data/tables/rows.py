@@ -156,6 +156,10 @@ class Rows:
     def without_lists(self) -> "Rows":
         return dataclasses.replace(self, table=self.table.drop_columns(["labels"] * self.has_lists))
 
+    def without_extra(self, name: str) -> "Rows":
+        columns = [EXTRA + name] * (name in self.extras)
+        return dataclasses.replace(self, table=self.table.drop_columns(columns))
+
     def without_blanks(self) -> "Rows":
         """Leaves out blank texts, and pairs of which either text is blank."""
         first, last = self.text_columns[0], self.text_columns[-1]
@@ -172,6 +176,13 @@ class Rows:
         slices = [self.table.slice(row, 1) for row in rows.tolist()]
         table = pa.concat_tables(slices).combine_chunks() if slices else self.table[:0]
         return dataclasses.replace(self, table=table, kept=self.numbers[rows])
+
+    def masked(self, keep: np.ndarray) -> "Rows":
+        if keep.all():
+            return self
+        masks = np.split(keep, np.cumsum([len(batch) for batch in self.batches()])[:-1])
+        table = spool(map(pa.RecordBatch.filter, self.batches(), masks), self.table.schema)
+        return dataclasses.replace(self, table=table, kept=self.numbers[keep])
 
     def digest(self) -> str:
         """The SHA-256 of the texts, labels and extra columns, whatever format they came in."""
@@ -224,9 +235,7 @@ class Rows:
     def _where(self, keep: Callable[[pa.RecordBatch], pa.Array]) -> "Rows":
         if all(keep(batch).false_count == 0 for batch in self.batches()):
             return self
-        table = spool((batch.filter(keep(batch)) for batch in self.batches()), self.table.schema)
-        mask = np.concatenate([np.asarray(keep(batch)) for batch in self.batches()])
-        return dataclasses.replace(self, table=table, kept=self.numbers[mask])
+        return self.masked(np.concatenate([np.asarray(keep(batch)) for batch in self.batches()]))
 
 
 def single_labels(lists: Sequence[Sequence[str] | None]) -> list[str | None]:

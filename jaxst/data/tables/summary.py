@@ -2,6 +2,7 @@
 
 import collections
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -127,10 +128,15 @@ def summarize(rows: Rows, none_class: str | None = None) -> DataSummary:
     )
 
 
-def overlap(a: Rows, b: Rows) -> int:
-    """How many rows of `b` have a text that is also in `a`, ignoring case and spacing."""
+def overlap(a: Rows, b: Rows) -> np.ndarray:
+    """Masks the rows of `b` whose text is also in `a`, ignoring case and spacing."""
     prints = _fingerprints(b)
-    return int(np.isin(prints[prints != _BLANK], _fingerprints(a)).sum())
+    return (prints != _BLANK) & np.isin(prints, _fingerprints(a))
+
+
+def text_key(text: Sequence[str]) -> str:
+    """Identifies a text, ignoring case and spacing. With its letter, it is never a number."""
+    return f"t{_fingerprint((text,) if isinstance(text, str) else tuple(text)):016x}"
 
 
 def _fingerprints(rows: Rows) -> np.ndarray:

@@ -111,5 +111,10 @@ def test_a_clean_or_empty_pool_has_no_warnings(texts):
 
 
 def test_overlap():
-    assert overlap(read(["One text", "two", ""]), read(["one  text", "One text", "new", ""])) == 2
-    assert overlap(read([("a b", "c")]), read([("a", "b c"), ("c", "a b"), ("A b", "c")])) == 1
+    assert (
+        overlap(read(["One text", "two", ""]), read(["one  text", "One text", "new", ""])).sum()
+        == 2
+    )
+    assert (
+        overlap(read([("a b", "c")]), read([("a", "b c"), ("c", "a b"), ("A b", "c")])).sum() == 1
+    )
