@@ -41,6 +41,7 @@ def run_checks(groups: Collection[str], out: Path, folder: str | None = None) ->
     check that was running. `folder` is where saving is tried; by default a temporary one.
     """
     hosts.require_joined()
+    hosts.on_leader(lambda: _check_replaceable(out))
     machine, results = _describe_machine(), {}
     report: dict[str, Any] = {"machine": machine, "checks": {}}
     _show("{devices} x {device_kind} on {hosts} host(s)".format(**machine))
@@ -100,6 +101,15 @@ def _describe_machine() -> dict[str, Any]:
 def _show(line: str) -> None:
     if hosts.is_leader():
         print(line, flush=True)
+
+
+def _check_replaceable(out: Path) -> None:
+    if out.is_file() and out.stat().st_size:
+        with out.open("rb") as file:
+            if not file.read(20).replace(b"\r", b"").startswith(b'{\n  "machine"'):
+                raise JaxstError(
+                    f"{out} exists, and is no check's result. Give --out another name."
+                )
 
 
 def _write(out: Path, report: dict[str, Any]) -> None:

@@ -141,6 +141,8 @@ class Earlier:
         if GUESS_COLUMN not in rows.extras:  # Only with that column does the reader restore cells.
             labels = [row and list(map(restored, row)) for row in rows.label_lists()]
             rows = with_labels(with_texts(rows, list(map(_restored, rows.each_text()))), labels)
+        # jaxst chose the columns, so only the notes on what was typed are news.
+        reader.notes.extend(f"{name}: {n}" for n in rows.notes if n.startswith("Read the label"))
         rows = reader.several_split(dataclasses.replace(rows, name=name, notes=()))
         if path == str(self.folder.path / LABEL_NEXT):
             reader.notes.extend(tables.summarize(rows, reader.none_class).warnings())
@@ -156,6 +158,8 @@ class Earlier:
             ) or not names:
                 texts.append(text)
                 labels.append(kept)
+        if texts and reader.options.clean and not self.record.resolved["data.clean"]:
+            texts = list(tables.read(texts, labels="ignored").texts())  # as its files now read
         return rows_of(texts, labels, self.folder.path.name, self._is_pair)
 
     def was_scored_on(self, inputs: Inputs) -> bool:

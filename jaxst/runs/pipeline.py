@@ -6,12 +6,14 @@ import functools
 import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
 
 from jaxst import config as configs
-from jaxst.data.tables import csv_lines
+from jaxst.data.messages import counted
+from jaxst.data.tables import Rows, csv_lines, text_key
 from jaxst.engine.loop import self_train
 from jaxst.errors import JaxstError
 from jaxst.evaluation.results import assess_start
@@ -26,6 +28,7 @@ from jaxst.runs.presets import presets
 from jaxst.runs.setup import Setup, prepare, setup_notes
 from jaxst.runs.updating import Update, read_update
 from jaxst.store import identity
+from jaxst.store.examples import read_examples
 from jaxst.store.folder import RunFolder
 from jaxst.store.identity import RunRecord
 from jaxst.store.saved_model import SavedModel
@@ -90,11 +93,25 @@ def _read_task(
     if folder and stored:
         stored.check_rows(inputs.digests, folder.name)
     task = check_task(config, method, inputs)
+    if task.saved and inputs.test and not first_rules:
+        _check_unseen(inputs.test, str(config.model))
     for note in task.notes:
         say(note)
     if folder and stored:
         stored.check_settings(deciding(task.config, method), folder.name)
     return task, update
+
+
+def _check_unseen(test: Rows, model: str) -> None:
+    """Refuses test rows that were labeled rows of the run that made the starting `model`."""
+    folder = Path(model).expanduser().absolute()
+    examples = read_examples(folder.parent if folder.name == "model" else folder)
+    trained = {text_key(text) for text, _ in examples}
+    if count := sum(text_key(text) in trained for text in test.each_text()):
+        raise JaxstError(
+            f"{model} was trained on {counted(count, 'text')} of {test.name}, so its test scores "
+            "would be too high. Give --test other rows, or leave it out."
+        )
 
 
 def dry_run(*layers: configs.Layer, accelerators: int | None = None) -> Setup:
@@ -135,7 +152,7 @@ def run(
     found = {"is given": folder, "holds a run": stored, "holds a finished run": metrics}
     agreement.require_equal({f"whether --out {what}": bool(v) for what, v in found.items()})
     if metrics:
-        monitor.say(f"{asked.out} already holds this run, finished.")
+        monitor.say(f"{asked.out} already holds this run, finished. To add labels, use --update.")
         return Finished(metrics, None)
     assert pretrained
     if jax.process_count() > 1:

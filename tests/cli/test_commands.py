@@ -173,3 +173,9 @@ def test_evaluate_scores_no_row_that_was_trained_on(run, finished, task, task_fi
     assert "21 rows were trained on" in err
     status, _, err = run("evaluate", finished[0], task_files["labeled"])
     assert (status, "trained on every text" in err) == (2, True)
+
+
+def test_check_does_not_write_over_another_file(run, tmp_path):
+    few, before = toy.write_csv(tmp_path / "few.csv", toy.rows(3, 0)), toy.snapshot(tmp_path)
+    status, _, err = run("check", "--out", few)
+    assert (status, "another name" in err, toy.snapshot(tmp_path)) == (2, True, before)

@@ -278,3 +278,13 @@ def test_an_update_by_the_first_rules_keeps_the_rows_that_it_began_with():
         given = {"labeled": labeled, "unlabeled": None, "test": None}
         inputs = read_update(earlier, config.parse(earlier.beneath({})), given, True).inputs
         assert (inputs.labeled.texts(), inputs.pool.texts()) == (texts, list(POOL))
+
+
+def test_a_run_from_an_earlier_model_is_not_scored_on_that_models_labeled_rows():
+    settings = {
+        "model": "r0/model",
+        "labeled": toy.write_csv("more.csv", MORE),
+        "unlabeled": "pool.csv",
+    }
+    with pytest.raises(JaxstError, match=r"trained on 21 texts of few\.csv"):
+        jaxst.train(settings, test="few.csv")

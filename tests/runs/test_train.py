@@ -156,7 +156,7 @@ def test_train_reports_what_may_spoil_a_run(task, capsys):
     printed = capsys.readouterr()
     assert printed.out == ""
     for expected in (
-        "2 of the 61 test texts",
+        "leaves out 3 labeled rows",
         "truncated to 12 tokens",
         "row 23",
         "duplicate",
