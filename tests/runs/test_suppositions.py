@@ -16,6 +16,8 @@ from tests import tiny, toy
 NAMES = {"fruit": "entailment", "sport": "contradiction", "weather": "neutral"}
 WORDS = [*toy.WORDS, "entailed", "by", "not", "true", "when"]
 PAIRS = [(" ".join(text.split()[:3]), "good", NAMES[c]) for text, c in toy.rows(90, 0, topical=40)]
+UNSEEN = [(" ".join(reversed(a.split())), b, c) for a, b, c in PAIRS]
+UNSEEN = [row for row in UNSEEN if row not in PAIRS]
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +35,7 @@ def settings(tmp_path_factory):
 def pretrained(settings, tmp_path_factory):
     folder = tmp_path_factory.mktemp("pretrained")
     longer = {"finetune.steps": 1000, "optimizer.learning_rate": 3e-3}
-    return folder, jaxst.train(settings, test=PAIRS, out=folder, **longer)
+    return folder, jaxst.train(settings, test=UNSEEN, out=folder, **longer)
 
 
 def examples(settings, changes):
@@ -82,7 +84,7 @@ def test_the_model_reloads_and_its_own_config_reopens_the_run(pretrained):
     pairs = [row[:2] for row in PAIRS[:5]]
     expected = run.model.predict_proba(pairs)
     np.testing.assert_array_equal(jaxst.load(folder).predict_proba(pairs), expected)
-    assert jaxst.train(folder / "config.yaml", test=PAIRS).metrics == run.metrics
+    assert jaxst.train(folder / "config.yaml", test=UNSEEN).metrics == run.metrics
     again = jaxst.train(
         method="supervised", model=folder / "model", labeled=PAIRS, finetune={"steps": 0}
     )
