@@ -6,13 +6,11 @@ import os
 import pytest
 
 from tests import toy
+from tests.compiling import QUICKLY
 
-# These tests spend their time compiling, not running. Subprocesses inherit the flags.
-os.environ.setdefault(
-    "XLA_FLAGS",
-    "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true "
-    "--xla_cpu_use_fusion_emitters=false",
-)
+# Subprocesses inherit the flags.
+_FLAGS = QUICKLY | {"xla_llvm_disable_expensive_passes": True}
+os.environ.setdefault("XLA_FLAGS", " ".join(f"--{k}={v}".lower() for k, v in _FLAGS.items()))
 
 
 @pytest.fixture(scope="session", autouse=True)

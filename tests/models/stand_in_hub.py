@@ -11,6 +11,8 @@ from urllib.parse import urlsplit
 from huggingface_hub import constants
 from huggingface_hub.hf_api import api
 
+_ROUTE = re.compile(r"(?:/api/models)?/([^/]+/[^/]+)/(tree|revision|resolve)/([^/]+)/?(.*)")
+
 
 class Hub:
     """Serves folders as commits.
@@ -31,17 +33,18 @@ class Hub:
 
     def answer(self, path):
         """Returns the status, the headers and the body."""
-        found = re.fullmatch(r"(/api/models)?/([^/]+/[^/]+)/(?:tree|resolve)/([^/]+)/?(.*)", path)
-        if not found:
+        if not (found := _ROUTE.fullmatch(path)):
             return 404, {}, b""
-        is_listing, name, revision, file = found.groups()
-        if failure := self.failures.get("listing" if is_listing else "files"):
+        name, kind, revision, file = found.groups()
+        if failure := self.failures.get("files" if kind == "resolve" else "listing"):
             return failure[0], {"X-Error-Code": failure[1]}, b""
         commit = self.branches.get((name, revision), revision)
         if not (folder := self.commits.get((name, commit))):
             is_known = any(name == known for known, _ in self.commits)
             return 404, {"X-Error-Code": "RevisionNotFound" if is_known else "RepoNotFound"}, b""
-        if is_listing:
+        if kind == "revision":
+            return 200, {}, json.dumps({"id": name, "sha": commit}).encode()
+        if kind == "tree":
             entries = [{"type": "file", "path": f, "size": 1, "oid": "0"} for f in files_in(folder)]
             return 200, {}, json.dumps(entries).encode()
         if not (folder / file).is_file():

@@ -8,15 +8,11 @@ import jax
 import numpy as np
 
 from jaxst.models import Tokens, load_pretrained, with_new_head
+from tests.compiling import QUICKLY
 from tests.tiny import write_checkpoint
 
-# The tests run each program once, so they compile it without optimisation, which is faster.
-_QUICKLY = {
-    "xla_backend_optimization_level": 0,
-    "xla_cpu_use_fusion_emitters": False,
-    "xla_cpu_parallel_codegen_split_count": 1,
-}
-jit = functools.partial(jax.jit, compiler_options=_QUICKLY)
+_OPTIONS = QUICKLY | {"xla_cpu_parallel_codegen_split_count": 1}
+jit = functools.partial(jax.jit, compiler_options=_OPTIONS)
 
 
 @functools.cache
