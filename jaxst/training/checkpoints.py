@@ -11,7 +11,6 @@ from etils import epath
 
 from jaxst.common.options import Count, NonNegative, options
 from jaxst.errors import JaxstError, is_exhaustion
-from jaxst.training import orbax_tasks
 
 FORMAT = 2  # Format 1 differs only in the state of the method `auto`.
 
@@ -44,8 +43,6 @@ class Checkpoints:
                 cleanup_tmp_directories=True,
             ),
         )
-        self._on_close = contextlib.ExitStack()
-        self._on_close.enter_context(orbax_tasks.waiting_on_error())
 
     def save(self, arrays: chex.ArrayTree, record: dict[str, Any]) -> None:
         """Writes the next checkpoint. Every host must call this, and writes its own shards."""
@@ -101,7 +98,7 @@ class Checkpoints:
         return jax.tree.map_with_path(pick, like), record
 
     def close(self) -> None:
-        with self._on_close, self._writing():
+        with self._writing():
             self._manager.close()
 
     @contextlib.contextmanager
