@@ -85,7 +85,7 @@ def read_update(
     sources = [in_label_space(source, multi_label, reader.notes) for source in sources]
     previous = previous if multi_label else previous.with_one_label()
     named = set(map(lasting_path, each_source(given["labeled"])))
-    picked = {key for source in sources for key in _suggested(source)}
+    picked = {key for source in sources for key in _suggested(source, first_rules)}
     sources = [source._replace(rows=source.rows.without_extra(GUESS_COLUMN)) for source in sources]
 
     if first_rules:
@@ -207,10 +207,13 @@ def _by_first_rules(
     return tables.concat([kept, new.labeled()]), [with_labels(pool, [None] * len(pool))]
 
 
-def _suggested(source: Source) -> list[str]:
-    guesses = zip(source.rows.each_text(), source.rows.extra(GUESS_COLUMN), strict=True)
-    is_list = source.role == "table" and "choose_from" in source.rows.unused
-    return [tables.text_key(text) for text, guess in guesses if guess] if is_list else []
+def _suggested(source: Source, first_rules: bool) -> list[str]:
+    """The texts that `label_next.csv` proposed, and those labeled in a list of likely mistakes."""
+    rows = source.rows
+    if "choose_from" not in rows.unused:
+        rows = rows.head(0) if first_rules else rows.labeled()
+    guesses = zip(rows.each_text(), rows.extra(GUESS_COLUMN), strict=True)
+    return [tables.text_key(text) for text, guess in guesses if guess]
 
 
 def _classes(

@@ -86,7 +86,8 @@ def test_every_place_gives_its_labels_and_is_counted():
         "pool.csv", {list(POOL).index(next(t for t in POOL if t not in asked)): "sport"}
     )
     toy.write_csv("r0/suspect_labels.csv", [(FEW[2][0], "fruit"), FEW[3]])
-    toy.write_csv("r0/wrong_labels.csv", [(MORE[0][0], "sport"), (MORE[1][0], "")])
+    wrong = [(MORE[0][0], "sport", "fruit"), (MORE[2][0], "", "fruit")]
+    toy.write_csv("r0/wrong_labels.csv", wrong, ["text", "label", "model_guess"])
     update = updated(labeled=toy.write_csv("more.csv", MORE[2:]))
 
     expected = dict(FEW + MORE[2:]) | dict(zip(asked, ["fruit", "sport", "weather"], strict=True))
@@ -98,7 +99,7 @@ def test_every_place_gives_its_labels_and_is_counted():
         "2 new and 1 corrected from r0/label_next.csv, 1 corrected from r0/suspect_labels.csv, "
         "1 new from r0/wrong_labels.csv."
     )
-    assert (update.is_picked().sum(), note(update, "choose_from")) == (2, None)
+    assert (update.is_picked().sum(), note(update, "choose_from")) == (3, None)
 
 
 def test_a_correction_finds_its_text_despite_case_and_spacing():
@@ -288,3 +289,14 @@ def test_a_run_from_an_earlier_model_is_not_scored_on_that_models_labeled_rows()
     }
     with pytest.raises(JaxstError, match=r"trained on 21 texts of few\.csv"):
         jaxst.train(settings, test="few.csv")
+
+
+def test_a_run_that_read_html_as_it_was_is_not_given_its_texts_twice():
+    page = "<html><body><p>rain and snow</p></body></html>"
+    toy.write_csv("few.csv", [*FEW, (page, "weather")])
+    with Path("r0/examples.jsonl").open("a") as file:
+        print(json.dumps({"text": page, "label": "weather"}), file=file)
+    record = json.loads(Path("r0/run.json").read_text())
+    del record["resolved"]["data.clean"]
+    Path("r0/run.json").write_text(json.dumps(record))
+    assert len(updated().inputs.labeled) == 22
