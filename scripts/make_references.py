@@ -32,7 +32,7 @@ def run(
     if "nli" in source:
         model = transformers.AutoModelForSequenceClassification.from_pretrained(source).eval()
         return model, batch, model(**batch).logits
-    if "sentence" in source:
+    if "sentence" in source or "/e5-" in source:
         modules = SentenceTransformer(source, device="cpu").eval()
         # The Dense modules' weights join the encoder's, under the names that jaxst gives them.
         encoder = modules[0].auto_model

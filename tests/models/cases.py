@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 HUB_MODELS = (
+    "intfloat/e5-small-v2",
     "sentence-transformers/all-MiniLM-L6-v2",
     "cross-encoder/nli-MiniLM2-L6-H768",
     "cross-encoder/nli-deberta-v3-xsmall",
@@ -15,7 +16,6 @@ LARGE_MODELS = (
     "sentence-transformers/distiluse-base-multilingual-cased-v2",
     "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
     "answerdotai/ModernBERT-base",
-    "intfloat/e5-small-v2",
 )
 TINY_PAIRS = [("The cat sat down.", "It rests"), ("Yes", "No!"), ("Rain at 7", "a wet day")]
 HUB_PAIRS = [

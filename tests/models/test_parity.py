@@ -58,7 +58,9 @@ def test_tiny_models_match_pytorch(kind, tmp_path):
 @pytest.mark.hub
 @pytest.mark.parametrize("name", cases.HUB_MODELS)
 def test_real_checkpoints_match_pytorch(name):
-    assert_parity(load_pretrained(name), name, cases.HUB_PAIRS)
+    pretrained = load_pretrained(name)
+    assert pretrained.prefix == ("query: " if "e5" in name else "")
+    assert_parity(pretrained, name, cases.HUB_PAIRS)
 
 
 def test_deberta_v3_buckets_match_pytorch_at_every_distance():
@@ -85,7 +87,6 @@ def test_large_checkpoints_match_pytorch_in_a_packed_row(name):
     texts = [text for pair in cases.HUB_PAIRS for text in pair]
     texts.append(" ".join(texts * 3))
     pretrained = load_pretrained(name)
-    assert pretrained.prefix == ("query: " if "e5" in name else "")
     if pretrained.architecture.pooler_activation is None:
         peer = SentenceTransformer(name, device="cpu")
         peer.max_seq_length = 512
