@@ -1,6 +1,8 @@
-"""Lists what programs and stored runs rely on, one fact a line.
+"""Lists the names, flags and settings that exist, one a line.
 
-python -m tests.stored.surface > tests/stored/surface.txt
+    python -m tests.stored.surface
+
+surface.txt holds those of these lines that the last release's user docs show.
 """
 
 import contextlib
@@ -35,7 +37,9 @@ def members(name, kind):
         yield from (f"{name}.{member.name} = {member.value}" for member in kind)
         return
     fields = getattr(kind, "_fields", ())
-    yield from (f"{name}[{place}]: {field}" for place, field in enumerate(fields))
+    yield from (f"{name}.{field}" for field in fields)
+    if name.startswith("jaxst.kernels."):  # Their results can be unpacked.
+        yield from (f"{name}[{place}]: {field}" for place, field in enumerate(fields))
     if kind is jaxst.TextClassifier:
         yield from parameters(name, kind)
     is_built_in = issubclass(kind, methods.Method) and kind is not methods.Method
@@ -87,13 +91,12 @@ def states():
         {"head": {"kernel": np.zeros((3, 2)), "bias": np.zeros(2)}},
     )
     for name, kind in methods.METHODS.items():
-        yield f"method {name}"
         for key in checkpoints._by_name(kind().init(task, params, jax.random.key(0))):
             yield f"method {name} stores {key}"
 
 
 def facts():
-    return {*names(), *flags(), *settings(), *states()}
+    return {*names(), *flags(), *settings(), *(f"method {name}" for name in methods.METHODS)}
 
 
 if __name__ == "__main__":

@@ -1,12 +1,18 @@
-"""What a release offered stays, and nothing becomes public by accident."""
+"""What the user docs of a release showed keeps working, and its checkpoints keep their names."""
 
 from pathlib import Path
 
 from tests.stored import surface
 
 
-def test_the_public_surface_is_the_listed_one():
-    listed = set(Path(__file__).with_name("surface.txt").read_text().splitlines())
-    found = surface.facts()
-    assert not listed - found, "Programs or stored runs rely on these. Bring them back."
-    assert not found - listed, "Make these private, or add them to surface.txt."
+def listed(name):
+    return set(Path(__file__).with_name(name).read_text().splitlines())
+
+
+def test_what_the_docs_showed_still_exists():
+    missing = listed("surface.txt") - surface.facts()
+    assert not missing, "Bring these back, or give the upgrade step in CHANGELOG.md."
+
+
+def test_methods_store_their_state_under_the_listed_names():
+    assert set(surface.states()) == listed("states.txt"), "Old checkpoints need a migration."
