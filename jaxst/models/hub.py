@@ -1,6 +1,7 @@
 """Finds a checkpoint on disk, or downloads those of its files that jaxst reads."""
 
 import contextlib
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ _SENTENCE_CONFIGS = ["sentence_bert_config.json", "config_sentence_transformers.
 _SENTENCE_MODULES = ["modules.json", "[0-9]_*/config.json", "[0-9]_Dense/model.safetensors"]
 _FILES = [*_WEIGHTS, *_TOKENIZER, *_SENTENCE_CONFIGS, *_SENTENCE_MODULES, "jaxst.json"]
 VOCABULARIES = ["vocab.txt", "vocab.json", "spm.model", "sentencepiece.bpe.model"]
+_SNAPSHOT = re.compile(r".*/models--([^/]+)/snapshots/[0-9a-f]{40}")
 
 
 def locate(name: str, revision: str | None) -> tuple[Path, str | None]:
@@ -24,6 +26,10 @@ def locate(name: str, revision: str | None) -> tuple[Path, str | None]:
         if not (folder / "config.json").exists():
             hint = folder / "model" if (folder / "model").is_dir() else "the model's own folder"
             raise JaxstError(f"{name} has no config.json, so it is not a model. Give {hint}.")
+        # A folder in the hub's cache may hold only the encoder of a sentence model.
+        cached = _SNAPSHOT.fullmatch(folder.absolute().as_posix())
+        if cached and not (folder / "modules.json").exists():
+            _download(cached[1].replace("--", "/"), folder.absolute(), _FILES)
         return folder, None
     if folder.exists() or name.startswith((".", "/", "~")) or name.count("/") > 1:
         raise JaxstError(f"There is no folder {name}. Give a model's folder or its hub name.")
@@ -52,12 +58,17 @@ def _download(name: str, folder: Path, patterns: list[str]) -> None:
 
     commit = folder.name
     with _explaining_failure(name, commit):
-        hub.snapshot_download(name, revision=commit, allow_patterns=patterns, tqdm_class=Bar)
+        hub.snapshot_download(name, **_place(folder), allow_patterns=patterns, tqdm_class=Bar)
         # If that call cannot list the repository, it accepts whatever the cache has. These raise.
         if not _is_known_whole(name, folder):
             files = hub.list_repo_files(name, revision=commit)
             for file in hub.utils.filter_repo_objects(files, allow_patterns=patterns):
-                hub.hf_hub_download(name, file, revision=commit)
+                hub.hf_hub_download(name, file, **_place(folder))
+
+
+def _place(snapshot: Path) -> dict[str, Any]:
+    """The hub client's arguments for the folder CACHE/models--OWNER--NAME/snapshots/COMMIT."""
+    return {"revision": snapshot.name, "cache_dir": snapshot.parents[2]}
 
 
 def _is_known_whole(name: str, folder: Path) -> bool:
@@ -69,14 +80,14 @@ def _is_known_whole(name: str, folder: Path) -> bool:
     import huggingface_hub as hub
 
     with contextlib.suppress(hub.errors.CachedRepoTreeNotFoundError):
-        hub.get_cached_repo_tree(name, revision=folder.name)
+        hub.get_cached_repo_tree(name, **_place(folder))
         return True
     deciding = ["model.safetensors", "modules.json", "tokenizer.json", "tokenizer_config.json"]
     if (folder / "modules.json").exists():
         deciding += _SENTENCE_CONFIGS
     if read_json(folder / "config.json").get("id2label"):  # Every model of jaxst's has classes.
         deciding.append("jaxst.json")
-    return all(hub.try_to_load_from_cache(name, file, revision=folder.name) for file in deciding)
+    return all(hub.try_to_load_from_cache(name, file, **_place(folder)) for file in deciding)
 
 
 @contextlib.contextmanager

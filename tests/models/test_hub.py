@@ -83,6 +83,16 @@ def test_a_part_of_a_model_is_refused_until_the_hub_completes_it(hub, repo, cach
     assert_is_e5(load_pretrained(NAME))
 
 
+def test_a_part_of_a_model_is_not_accepted_as_a_folder_either(hub, repo, tmp_path):
+    fetch(AUTO_MODEL_FILES)
+    [snapshot] = (tmp_path / "cache").rename(tmp_path / "copied").glob("*/snapshots/*")
+    break_hub(hub, 429)
+    with pytest.raises(JaxstError, match="only a part of it"):
+        load_pretrained(snapshot)
+    hub.failures = {}
+    assert_is_e5(load_pretrained(snapshot))
+
+
 @pytest.mark.parametrize("limited", ["listing", "files"])
 def test_a_limit_on_one_kind_of_request_gives_no_part_of_a_model(hub, repo, limited):
     fetch(AUTO_MODEL_FILES)
