@@ -30,7 +30,7 @@ _EFFORTS: dict[tuple[str, str], Flat] = {
     ("supervised", "quick"): _NO_FINE_TUNING,
 }
 _WEAK_DRAWN_ROWS = 4000
-_MANY_FOREIGN = 0.08  # In English data sets, up to 2% of the rows are taken for another language.
+_MANY_FOREIGN = 0.08  # In English data sets, up to 1% of the rows are taken for another language.
 _GROWING = ("pool_rows", "drawn_rows", "batch_size", "labeled_batch_size")
 # The refinement between rounds runs on one host, in a time that grows with the square of the rows.
 _MOST_GROWTH, _GROWTH_PER_DEVICE, _MOST_POOL_ROWS = 8, 4, 50_000

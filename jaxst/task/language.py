@@ -23,11 +23,11 @@ class Foreign(NamedTuple):
 
 
 def foreign_rows(rows: Rows) -> Foreign:
-    """Estimates from a fixed random sample. A single foreign row among several is ignored."""
+    """Estimates from a fixed random sample. One or two such rows among more are ignored."""
     sample = np.random.default_rng(0).choice(len(rows), min(len(rows), _SAMPLE_ROWS), replace=False)
     texts = (t if isinstance(t, str) else " ".join(t) for t in rows.take(sample).each_text())
     counts = collections.Counter(filter(None, map(_foreign_language, texts)))
-    if counts.total() < min(2, len(sample)) or not counts:
+    if counts.total() < min(3, len(sample)) or not counts:
         return Foreign()
     return Foreign(counts.total() / len(sample), counts.most_common(1)[0][0])
 

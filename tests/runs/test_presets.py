@@ -142,8 +142,8 @@ ENGLISH = "The committee met on Tuesday, and agreed to publish its report on the
     [
         (["股市收跌"] * 7 + [ENGLISH] * 3, 0.7),
         ([ENGLISH, "Wo ist mein Paket geblieben?"] * 2000, 0.5),
-        (["где мой заказ", "Olvidé la contraseña", *[ENGLISH] * 18], 0.1),
-        (["股市收跌", *[ENGLISH] * 5], 0),
+        (["где мой заказ", "Olvidé la contraseña", *[ENGLISH] * 18] * 2, 0.1),
+        (["股市收跌", *[ENGLISH] * 5] * 2, 0),
         (["ok", "refund", "cancel order", "set alarm", "SKU-7919 XJ1", "404"] * 5, 0),
     ],
 )
