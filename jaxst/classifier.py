@@ -124,7 +124,8 @@ class Classifier:
         if is_list and len(texts) == 0:
             return []
         found: list[Text] = []
-        for chunk in tables.stream(texts, trained=self._predictor.spec.columns):
+        spec = self._predictor.spec
+        for chunk in tables.stream(texts, spec.reading(tables.ReadOptions()), spec.columns):
             found += chunk.texts
             if not is_list:  # A list has no columns to choose from.
                 _warn(chunk.notes)

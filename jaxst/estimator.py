@@ -255,7 +255,7 @@ def _votes(cell: Any, options: tables.ReadOptions) -> list[Any]:
 
 
 def _read(X: Any, options: tables.ReadOptions, extra: Sequence[str] = ()) -> tables.Rows:
-    rows = tables.read(X, options, labels="ignored", extra=extra)
+    rows = tables.read(X, options, labels="ignored", extra=extra, merged=False)
     if rows.unused and not options.text_column:
         warnings.warn(
             f"X has several columns, and only some are read: {rows.columns}. To choose or join "

@@ -27,7 +27,7 @@ def run(args: argparse.Namespace) -> None:
 
     saved, texts = open_model(args.folder), None
     if args.check:
-        options, columns = read_options(args), saved.spec.columns
+        options, columns = saved.spec.reading(read_options(args)), saved.spec.columns
         rows = tables.read(args.check, options, labels="ignored", trained=columns)
         tell(rows.notes)
         texts = rows.texts()

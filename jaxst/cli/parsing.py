@@ -67,9 +67,10 @@ class Parser(argparse.ArgumentParser):
 
     def parse(self, words: list[str]) -> argparse.Namespace:
         words, others = self._take_settings(words) if self.takes_any_setting else (words, {})
-        while "--no-label" in words[:-1]:  # argparse would take a value such as -1,NA for a flag.
-            at = words.index("--no-label")
-            words = [*words[:at], "=".join(words[at : at + 2]), *words[at + 2 :]]
+        for flag in ("--no-label", "--classes"):  # argparse would take a value -1,0 for a flag.
+            while flag in words[:-1]:
+                at = words.index(flag)
+                words = [*words[:at], "=".join(words[at : at + 2]), *words[at + 2 :]]
         args, unknown = self.parse_known_args(words)
         if unknown:
             raise JaxstError(f"Unknown argument {unknown[0]!r}. {suggest(unknown[0], self._flags)}")

@@ -35,7 +35,7 @@ def run(args: argparse.Namespace) -> None:
     with tables.prediction_writer(
         args.out, classes, source=args.file, lists=space.multi_label, force=args.force
     ) as writer:
-        for chunk in tables.stream(args.file, options, model.spec.columns):
+        for chunk in tables.stream(args.file, model.spec.reading(options), model.spec.columns):
             tell(chunk.notes)
             label = f"rows {done + 1} to {done + len(chunk.texts)}"
             logits, unfamiliarity = model.file_outputs(

@@ -1,12 +1,12 @@
 """Finds the class in an answer as an LLM writes it, such as '**Label:** billing' or a sentence."""
 
+import collections
 import re
-import unicodedata
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from jaxst.data.cells import parsed
-from jaxst.data.labels import cell_labels, label_key
+from jaxst.data.labels import cell_labels, label_key, loose_key
 from jaxst.data.names import LABEL_RANKS, name_key
 from jaxst.data.options import ReadOptions
 
@@ -24,18 +24,18 @@ _WRAPPERS = [
         r"<(\w+)>(.*)</\1>",
         r"(\*{1,3}|[`\"'])((?:(?!\1).)+)\1[.!]?",
         r"[\u201c\u2018]([^\u201c\u2018]+)[\u201d\u2019]\.?",
-        rf"(?:.*?[.!\n])??[#*\s]{{0,6}}(?:final |predicted )?(?:{_FIELD})\**:(?:\*\*\s)?(.+)",
+        rf"(?:\S+ .*?[.!\n])??[#*\s]{{0,6}}(?:final )?(?:{_FIELD})\**:(?:\*\*\s)?(.+)",
+        rf"(?:the (?:{_FIELD}) is|predicted (?:{_FIELD}):) (\S+)",
         rf"(.+?)\s\*{{0,2}}(?:{_REASON})\**:.*",
     )
 ]
-# This punctuation tells classes apart, as in -1, 1.5, 1/2, A- and C#.
-_MEANINGFUL = re.compile(r"[-.](?=\d)|(?<=\d)\S(?=\d)|(?<=\w)[-#*](?!\w)")
 _CLAUSE_END = re.compile(r"[.!;](?:\s|$)|\b(?:because|since|so|therefore)\b")
 _DENIAL = re.compile(
     r"\b(no|not|non|never|neither|nor|none|nothing|cannot|unable|unlikely|unrelated|unclear|"
     r"unsure|except|incorrect|(anything|everything) but|(other|rather) than|instead of)\b|"
     r"n['\u2019]t\b|\?"
 )
+_REMARK = re.compile(r"[,:](?! no$)| [-\u2013\u2014(]| (the|this|it) ")  # after "billing" or "no"
 _FUNCTION_WORDS = {"a", "i", "it", "no", "none", "other"}
 
 
@@ -55,13 +55,6 @@ def answer_labels(
     """`cell_labels` for a cell that an LLM may have written. The `literal` keys stay as typed."""
     if options.clean and options.label_separator != "none" and label_key(cell) not in literal:
         cell = unwrapped(cell)
-        if isinstance(cell, list):
-            cell = [
-                unwrapped(item)
-                if isinstance(item, str) and label_key(item) not in literal
-                else item
-                for item in cell
-            ]
     return cell_labels(cell, options)
 
 
@@ -81,10 +74,11 @@ class ClassFinder:
     def __init__(self, classes: Sequence[str]) -> None:
         self._exact = {label_key(name): number for number, name in enumerate(classes)}
         keys = list(map(loose_key, classes))
-        self._loose = {key: at for at, key in enumerate(keys) if key and keys.count(key) == 1}
+        uses = collections.Counter(keys)
+        self._loose = {key: number for number, key in enumerate(keys) if uses[key] == 1}
         self._worded = {key.replace("_", " "): at for key, at in self._exact.items()}
         names = "|".join(
-            re.escape(name) + r"(?! \w)" * (name in _FUNCTION_WORDS)
+            re.escape(name) + r"(?! (?!or |and |is )\w)" * (name in _FUNCTION_WORDS)
             for name in sorted(self._worded, key=len, reverse=True)
         )
         self._mention = re.compile(rf"(?<![\w+-])(?<!\d[./])({names})(?![\w+#-]|[./]\d)")
@@ -99,7 +93,7 @@ class ClassFinder:
         if not isinstance(layer, str) or len(named := self.named_in(layer)) != 1:
             return None
         text = label_key(layer).replace("_", " ")
-        opens_with_it = (first := self._mention.match(text)) and text[first.end() :][:1] in ",:"
+        opens_with_it = (first := self._mention.match(text)) and _REMARK.match(text, first.end())
         clauses = filter(self._mention.search, _CLAUSE_END.split(text))
         is_denied = any(_DENIAL.search(self._mention.sub(" ", clause)) for clause in clauses)
         return None if is_denied and not opens_with_it else named.pop()
@@ -108,17 +102,6 @@ class ClassFinder:
         """The classes whose names occur in `text` as whole words, however it speaks of them."""
         names = self._mention.findall(label_key(text).replace("_", " "))
         return {self._worded[name] for name in names if name}
-
-
-def loose_key(value: object) -> str:
-    """`label_key` without spaces and punctuation. Symbols such as + and < stay."""
-    key = label_key(value)
-    kept = {match.start() for match in _MEANINGFUL.finditer(key)}
-    return "".join(
-        char
-        for at, char in enumerate(key)
-        if at in kept or not (char in " `" or unicodedata.category(char).startswith("P"))
-    )
 
 
 def _layers(answer: object) -> Iterator[Any]:
@@ -130,12 +113,9 @@ def _layers(answer: object) -> Iterator[Any]:
             if len(keys := next(filter(None, ranked), list(answer))) != 1:
                 return
             answer = answer[keys[0]]
-        elif isinstance(answer, str) and (inner := _inside(answer.strip())) is not None:
-            answer = inner if is_sentence(inner) else inner.removesuffix(".")
-        else:
+            continue
+        matches = (wrapper.fullmatch(answer.strip()) for wrapper in _WRAPPERS)
+        if not isinstance(answer, str) or not (found := next(filter(None, matches), None)):
             return
-
-
-def _inside(text: str) -> str | None:
-    found = next(filter(None, (wrapper.fullmatch(text) for wrapper in _WRAPPERS)), None)
-    return found.groups()[-1].strip() if found else None
+        inner = found.groups()[-1].strip()
+        answer = inner if is_sentence(inner) else inner.removesuffix(".")

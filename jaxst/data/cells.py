@@ -46,6 +46,8 @@ def plain(cell: Any) -> Any:
 
 def as_text(cell: Any) -> str:
     """`cell` as NFC text with no-break spaces replaced, or '' if it is blank."""
+    if type(cell) is str and cell.isascii():  # Most cells are, and need none of the steps below.
+        return "" if cell.isspace() else cell
     cell = plain(cell)
     if isinstance(cell, str):
         return "" if cell.isspace() else unicodedata.normalize("NFC", cell).replace("\xa0", " ")

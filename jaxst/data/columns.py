@@ -6,7 +6,16 @@ from dataclasses import dataclass, replace
 
 from jaxst.data.cells import as_text
 from jaxst.data.messages import listed, quoted
-from jaxst.data.names import IDENTIFIERS, LABEL_RANKS, PAIRS, TEXT_RANKS, find_column, name_key
+from jaxst.data.names import (
+    IDENTIFIERS,
+    LABEL_RANKS,
+    PAIRS,
+    TEXT_NAMES,
+    TEXT_RANKS,
+    find_column,
+    leaf_key,
+    name_key,
+)
 from jaxst.data.options import Labels, ReadOptions
 from jaxst.data.profiles import profile
 from jaxst.data.records import Record, Records
@@ -14,6 +23,7 @@ from jaxst.data.tools import Export
 from jaxst.errors import JaxstError, suggest
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|key|no|number)\.?$)|[a-z]I[dD]$")
+_ADDRESS_NAME = re.compile(r"(?i)(-ref|uri)$")
 
 
 @dataclass(frozen=True)
@@ -178,8 +188,18 @@ class _RoleChooser:
     def _could_only_be_text(self, column: str) -> bool:
         return len(self.columns) == 1 or self.profiles[column].is_sentences
 
+    def _could_be_text(self, column: str) -> bool:
+        """False for a constant column, unless its name and the other columns speak for it."""
+        seen, key = self.profiles[column], name_key(column)
+        if not seen.is_constant or len(self.columns) == 1:
+            return True
+        is_alone = not any(self.profiles[other].is_prose for other in self.free)
+        if seen.count < 10:
+            return key in TEXT_RANKS[0] or (is_alone and key in TEXT_NAMES)
+        return key in TEXT_RANKS[0] and is_alone and seen.distinct > 1
+
     def _named(self, keys: frozenset[str] | set[str]) -> list[str]:
-        nested = [column for column in self.free if name_key(column.rpartition(".")[2]) in keys]
+        nested = [column for column in self.free if leaf_key(column) in keys]
         return [column for column in self.free if name_key(column) in keys] or nested
 
     def _named_pair(self) -> tuple[tuple[str, ...], str | None]:
@@ -195,7 +215,7 @@ class _RoleChooser:
     def _named_text(self) -> tuple[str, ...]:
         prose = [column for column in self.free if self.profiles[column].is_prose]
         for rank, keys in enumerate(TEXT_RANKS):
-            found = self._named(keys)
+            found = list(filter(self._could_be_text, self._named(keys)))
             if rank > 0 and prose:
                 # Check the values too: 'subject' may hold labels, or a title beside a longer body.
                 longest = max(self.profiles[column].length for column in prose)
@@ -228,10 +248,12 @@ class _RoleChooser:
         if not prose:
             worded = [column for column in self.free if self.profiles[column].lettered > 0.5]
             worded = [column for column in worded if name_key(column) not in IDENTIFIERS]
+            worded = [c for c in worded if not (_ID_NAME.search(c) or _ADDRESS_NAME.search(c))]
+            worded = list(filter(self._could_be_text, worded))
             if not worded and len(self.columns) > 1:
                 raise JaxstError(
-                    f"{self.name}: found no column of text among {listed(self.columns)}. "
-                    "Name it with --text-column."
+                    f"{self.name}: found no column of text among {listed(self.columns)}: they hold "
+                    "numbers, ids or the same few values. If one is the text, pass --text-column."
                 )
             if not self.free:
                 raise JaxstError(f"{self.name} has labels but no texts. Add a column 'text'.")

@@ -4,15 +4,18 @@ import collections
 import decimal
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from jaxst.data.cells import as_text, parsed
 from jaxst.data.options import ReadOptions
 
+BY_WORKER = "\u241f"  # stands between a worker's name and their vote
 _INVISIBLE = dict.fromkeys(map(ord, "\0\u200b\u2060\ufeff"))
 # Matches numbers such as 1.0 and 1E+00, but not codes such as 007 and 1e5.
 _DECIMAL = re.compile(r"[+-]?\d{1,18}(\.\d*|(\.\d*)?e[+-]\d\d)|\+\d{1,18}", re.ASCII)
+# This punctuation tells classes apart, as in -1, 1.5, 1/2, A- and C#.
+_MEANINGFUL = re.compile(r"[-.](?=\d)|(?<=\d)\S(?=\d)|(?<=\w)[-#*](?!\w)")
 
 
 def label_key(label: Any) -> str:
@@ -25,6 +28,14 @@ def label_key(label: Any) -> str:
     if _DECIMAL.fullmatch(key) and (number := decimal.Decimal(key)) == int(number):
         return str(int(number))
     return key[:-1] if key.endswith(".") and key[-2:-1].isalpha() else key
+
+
+def loose_key(label: Any) -> str:
+    """`label_key` without spaces and punctuation, if anything else is left. Symbols stay."""
+    key = label_key(label)
+    kept = {match.start() for match in _MEANINGFUL.finditer(key)}
+    is_dropped = (char in " `" or unicodedata.category(char).startswith("P") for char in key)
+    return "".join(key[at] for at, drop in enumerate(is_dropped) if at in kept or not drop) or key
 
 
 def spelling(label: Any) -> str | None:
@@ -41,20 +52,14 @@ def cell_labels(cell: object, options: ReadOptions) -> list[str] | None:
     >>> cell_labels("['a', 'b']", ReadOptions()), cell_labels("-", ReadOptions(no_label="-"))
     (['a', 'b'], None)
     """
-    separator = options.label_separator
-    value = cell if separator == "none" else parsed(cell)
-    if isinstance(value, list) and not value:
+    if (votes := cell_votes(cell, options)) == []:
         return []
-    absent = label_keys(["", *options.no_label])
-    items = [
-        i for i in (value if isinstance(value, list) else [value]) if label_key(i) not in absent
-    ]
-    if separator not in (None, "none"):
-        items = [piece for item in items for piece in as_text(item).split(separator)]
-    labels: dict[str, str | None] = {}
-    for item in items:
-        labels.setdefault(label_key(item), spelling(item))
-    return [label for key, label in labels.items() if label and key not in absent] or None
+    if options.label_separator not in (None, "none"):  # A list's items may be joined labels too.
+        votes = [label for vote in votes or () for label in cell_votes(vote, options) or ()]
+    labels: dict[str, str] = {}
+    for label in filter(None, votes or ()):
+        labels.setdefault(label_key(label), label)
+    return list(labels.values()) or None
 
 
 def cell_votes(cell: object, options: ReadOptions) -> list[str | None] | None:
@@ -73,7 +78,9 @@ def cell_votes(cell: object, options: ReadOptions) -> list[str | None] | None:
     return [None if label_key(item) in absent else spelling(item) for item in value]
 
 
-def usual_spellings(counts: Mapping[str, int]) -> dict[str, str]:
+def usual_spellings(
+    counts: Mapping[str, int], key: Callable[[str], str] = label_key
+) -> dict[str, str]:
     """Maps each spelling to the commonest spelling of its label.
 
     A tie goes to the spelling whose case and punctuation match most other labels.
@@ -83,8 +90,8 @@ def usual_spellings(counts: Mapping[str, int]) -> dict[str, str]:
         styles[_style(label)] += count
     usual: dict[str, str] = {}
     for label in sorted(counts, key=lambda label: (-counts[label], -styles[_style(label)])):
-        usual.setdefault(label_key(label), label)
-    return {label: usual[label_key(label)] for label in counts}
+        usual.setdefault(key(label), label)
+    return {label: usual[key(label)] for label in counts}
 
 
 def _tidy(text: str) -> str:

@@ -30,14 +30,16 @@ def no_label_marks(labels: Collection[str], classes: Collection[str], place: str
     """The `labels` that mean no label. None of the known `classes` does.
 
     Raises:
-        JaxstError: If a mark may be a class, and there are not two `classes` to settle it.
+        JaxstError: If a mark may be a class. Two `classes` settle that, except for a common word.
     """
     known, keys = label_keys(classes), label_keys(labels)
     known |= {key.replace("+", "-") for key in keys if not key.strip("+")}  # '-' opposes '+'
     marks = [label for label in labels if is_mark(label) and label_key(label) not in known]
     others = keys - label_keys(marks)
-    if len(classes) < 2 and (unsure := [m for m in marks if _may_be_class(label_key(m), others)]):
-        names = [label for label in labels if label in unsure or label not in marks]
+    unsure = [mark for mark in marks if label_key(mark) in _DOUBTFUL and (others or classes)]
+    unsure += [m for m in marks if len(classes) < 2 and _may_be_class(label_key(m), others)]
+    if unsure:
+        names = [*classes, *(n for n in labels if n in unsure or label_key(n) in others - known)]
         shown = ",".join(names if len(names) <= 20 else [*unsure, "..."])
         raise JaxstError(
             f"{place}: {listed(unsure)} may be a class, or may mark the rows that have no label. "
@@ -53,4 +55,4 @@ def _may_be_class(mark: str, others: set[str]) -> bool:
         return mark[1:] == "1" and (min(numbers) < 0 or max(numbers) <= 1)  # as on a scale
     if mark == "na":  # North America, beside EU
         return any(map(_REGION.fullmatch, others))
-    return bool(others) and (mark in _DOUBTFUL or bool(REFUSAL.search(mark)))
+    return bool(others and REFUSAL.search(mark))

@@ -1,5 +1,6 @@
 """Well-known names of text and label columns."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 
@@ -8,6 +9,11 @@ def name_key(name: str) -> str:
     """`name` without case, spaces or punctuation: 'Gold Label' and 'gold_label' are one name."""
     key = unicodedata.normalize("NFKC", name).casefold()
     return "".join(filter(str.isalnum, key)) or key.strip()
+
+
+def leaf_key(name: str) -> str:
+    """The `name_key` of a nested name's last part: 'text' for 'data.text' and 'INPUT:text'."""
+    return name_key(re.split("[.:]|^_data_", name)[-1])
 
 
 def find_column(wanted: str, columns: Sequence[str]) -> str | None:
@@ -31,7 +37,7 @@ TEXT_RANKS = (
     _keys("text texts"),
     _keys("""sentence sentences content body message review comment tweet utterance document
           description question query abstract feedback post article input review_text review_body
-          comment_text tweet_text message_text full_text"""),
+          comment_text tweet_text message_text full_text text_content"""),
     _keys("title headline subject summary"),
 )
 LABEL_RANKS = (
@@ -57,6 +63,7 @@ PAIRS = tuple(
         ("claim", "evidence"),
     ]
 )
+TEXT_NAMES = frozenset().union(*TEXT_RANKS, *PAIRS)
 IDENTIFIERS = _keys("id idx index")
 SPLITS = _keys("train training test testing dev val valid validation eval")
-USUAL_NAMES = IDENTIFIERS.union(*TEXT_RANKS, *LABEL_RANKS, *PAIRS)
+USUAL_NAMES = IDENTIFIERS | TEXT_NAMES | LABEL_NAMES

@@ -42,7 +42,7 @@ class ReadOptions:
         default=None, description="How quotes in a cell are escaped; 'none' keeps all as typed."
     )
     encoding: str | None = Field(
-        default=None, description="Encoding of text files without a byte-order mark, e.g. cp1251."
+        default=None, description="Encoding of text files that are not Unicode, e.g. cp1251."
     )
     clean: bool = Field(
         default=True, description="'no' keeps HTML, label cells and a crowd's rows as they are."
@@ -67,11 +67,6 @@ class ReadOptions:
     def _accept_booleans(cls, value: Any) -> Any:
         # YAML reads a bare yes or no as a boolean.
         return {"true": "yes", "false": "no"}.get(str(value).lower(), value)
-
-    @pydantic.field_validator("clean", mode="before")
-    @classmethod
-    def _unset_is_yes(cls, value: Any) -> Any:
-        return value is None or value
 
     @pydantic.field_validator("delimiter", "label_separator")
     @classmethod

@@ -56,8 +56,14 @@ class Profile:
         return 0 < self.distinct <= most and self.length <= _LONGEST_LABEL
 
     @property
+    def is_constant(self) -> bool:
+        """Whether the cells repeat one value, or a few short ones, as settings do."""
+        is_few = self.has_few_values and self.distinct <= min(10, self.count / 4)
+        return is_few or self.distinct == 1 < self.count
+
+    @property
     def is_prose(self) -> bool:
-        return self.words >= 1.5 and not self.has_few_values
+        return self.words >= 1.5 and not (self.has_few_values or self.is_constant)
 
     @property
     def is_sentences(self) -> bool:

@@ -2,15 +2,14 @@
 
 import collections
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from jaxst.data.answers import ClassFinder, is_sentence, loose_key, unwrapped
-from jaxst.data.labels import label_key, spelling, usual_spellings
+from jaxst.data.answers import is_sentence, unwrapped
+from jaxst.data.labels import label_key, loose_key, spelling, usual_spellings
 from jaxst.data.marks import REFUSAL, is_mark, no_label_marks
 from jaxst.data.tables import Rows
-from jaxst.data.tables.suspects import suspect_classes
 from jaxst.data.votes import each_vote
 
 # A value is a class if it is this common beside the median one, or is one of the two commonest.
@@ -25,10 +24,9 @@ def voted_classes(
     for cells in map(pool.extra, columns):
         if any(cell != cells[0] for cell in cells):
             values.update(filter(None, (name(value) for *_, value in each_vote(cells))))
-    usual, spellings = usual_spellings(values), dict[str, str]()
     totals = collections.Counter[str]()
-    for value, count in values.most_common():
-        totals[spellings.setdefault(loose_key(value) or value, usual[value])] += count
+    for value, usual in usual_spellings(values, loose_key).items():
+        totals[usual] += values[value]
     counts = sorted(count for value, count in totals.items() if not is_mark(value)) or [0]
     least = min(_RAREST_CLASS * np.median(np.repeat(counts, np.maximum(counts, 1))), *counts[-2:])
     common = {value: count for value, count in totals.most_common() if count >= least}
@@ -39,18 +37,3 @@ def voted_classes(
 def _class_name(vote: str) -> str | None:
     name = spelling(unwrapped(vote))
     return None if not name or is_sentence(name) or REFUSAL.search(label_key(name)) else name
-
-
-def suspect_voted_classes(
-    pool: Rows, columns: Sequence[str], classes: Sequence[str], none_class: str | None
-) -> Iterator[str]:
-    """Warns of the `classes` that suggest a misread, as for a column of trusted labels."""
-    match, lists = (
-        functools.cache(ClassFinder(classes)),
-        [list[str | None]() for _ in range(len(pool))],
-    )
-    for column in columns:
-        for row, _, value in each_vote(pool.extra(column)):
-            if (number := match(value)) is not None:
-                lists[row].append(classes[number])
-    return suspect_classes(pool.with_lists(lists), none_class)

@@ -8,12 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxst.data.answers import ClassFinder
+from jaxst.data.labels import BY_WORKER
 from jaxst.data.messages import Places, counted, quoted, tallied
 from jaxst.data.tables import Rows
 
 # If this share of the lists have one length, the others are probably slips.
 _USUAL_LENGTH_SHARE = 0.9
-_MOST_VOTES, _VALUES_SHOWN = 255, 5
+_MOST_VOTES, _MOST_WORKERS, _VALUES_SHOWN = 255, 100, 5
 
 Cell = list[str | None] | None
 
@@ -43,7 +44,7 @@ class Votes(NamedTuple):
 def count_votes(
     labeled: Rows | None, pool: Rows, columns: Sequence[str], classes: Sequence[str]
 ) -> Votes:
-    """In a column whose lists have one length, each position is a source. Else the column is.
+    """A source is a worker, or a position in lists that have one length, or else a whole column.
 
     A labeled row without votes has those of its text in the pool.
     """
@@ -51,17 +52,20 @@ def count_votes(
     names, parts, notes = [], [], list[str]()
     for column in columns:
         cells = pool.extra(column)
-        width = _width(cells, pool.numbers, column, notes)
+        crowd = workers(cells)
+        width = max(crowd.values()) + 1 if crowd else list_width(cells, pool.numbers, column, notes)
         if labeled:
-            aligned = _aligned(labeled, column, width, notes)
+            aligned = labeled if crowd else _aligned(labeled, column, width, notes)
             cells = with_votes_of(aligned, pool, column).extra(column) + cells
         counts, unmatched = np.zeros((len(cells), width, len(classes)), np.uint8), []
-        for row, position, value in each_vote(cells):
+        for row, place, value in each_vote(cells):
+            source = crowd.get(place) if crowd or isinstance(place, str) else place % width
             if (number := match(value)) is None:
                 unmatched.append(value)
-            elif counts[row, position % width, number] < _MOST_VOTES:
-                counts[row, position % width, number] += 1
-        names += [f"{column}[{i + 1}]" for i in range(width)] if width > 1 else [column]
+            elif source is not None and counts[row, source, number] < _MOST_VOTES:
+                counts[row, source, number] += 1
+        own = [*list(crowd)[:_MOST_WORKERS], "others"] if crowd else range(1, width + 1)
+        names += [f"{column}[{name}]" for name in own[:width]] if width > 1 else [column]
         parts.append(counts)
         notes += [_unmatched_note(column, unmatched)] if unmatched else []
     votes = np.concatenate(parts, axis=1)
@@ -79,11 +83,21 @@ def with_votes_of(rows: Rows, others: Rows, column: str) -> Rows:
     return rows.with_extra(column, [cell if _length(cell) else known.get(t) for t, cell in own])
 
 
+def workers(cells: Sequence[Cell]) -> dict[int | str, int]:
+    """The number of each worker's source. In a large crowd, the least active share the last one."""
+    counts = collections.Counter(
+        place for _, place, _ in each_vote(cells) if isinstance(place, str)
+    )
+    busiest = {name for name, _ in counts.most_common(_MOST_WORKERS)}
+    names = sorted(counts, key=lambda name: (name not in busiest, name))
+    return {name: min(number, _MOST_WORKERS) for number, name in enumerate(names)}
+
+
 def _length(cell: Cell) -> int:
     return len(cell) if cell and any(cell) else 0
 
 
-def _width(cells: Sequence[Cell], numbers: np.ndarray, column: str, notes: list[str]) -> int:
+def list_width(cells: Sequence[Cell], numbers: np.ndarray, column: str, notes: list[str]) -> int:
     """The number of sources in a column. A note names the rows if only a few spoil the lists."""
     lengths = np.array(list(map(_length, cells)))
     if not lengths.any():
@@ -113,9 +127,13 @@ def _aligned(labeled: Rows, column: str, width: int, notes: list[str]) -> Rows:
     )
 
 
-def each_vote(cells: Sequence[Cell]) -> Iterator[tuple[int, int, str]]:
+def each_vote(cells: Sequence[Cell]) -> Iterator[tuple[int, int | str, str]]:
+    """Yields each vote's row, its worker or else its position in the cell, and its value."""
     for row, cell in enumerate(cells):
-        yield from ((row, place, value) for place, value in enumerate(cell or ()) if value)
+        for place, vote in enumerate(cell or ()):
+            if vote:
+                worker, _, value = vote.rpartition(BY_WORKER)
+                yield row, worker or place, value
 
 
 def _unmatched_note(column: str, values: list[str]) -> str:

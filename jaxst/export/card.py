@@ -62,7 +62,7 @@ A text takes one row for each of the `patterns`, here {len(inputs.patterns)}. In
 ## Running it
 
 ```sh
-pip install onnxruntime tokenizers
+pip install onnxruntime tokenizers  # and inscriptis, if some texts are HTML
 ```
 
 ```python

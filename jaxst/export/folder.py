@@ -12,6 +12,7 @@ import onnx
 from onnxruntime import quantization
 
 from jaxst.common.atomic import temporary_path
+from jaxst.data.html import BODY_PATTERN
 from jaxst.data.templates import Text
 from jaxst.errors import JaxstError
 from jaxst.export.card import model_card
@@ -122,6 +123,7 @@ def _settings(spec: Spec, inputs: Inputs) -> dict[str, object]:
         "classes": spec.classes,
         "decision": _decision(spec),
         "patterns": inputs.patterns,
+        "html": BODY_PATTERN if spec.clean else None,
         "reach": spec.wording.reach,
         **cutting,
     }

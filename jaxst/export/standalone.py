@@ -1,6 +1,7 @@
 """Runs an exported model without jaxst. The model's card holds a copy of the code below."""
 
 import json
+import re
 import string
 import unicodedata
 from collections.abc import Sequence
@@ -21,6 +22,7 @@ class OnnxClassifier:
         self.classes, self.patterns = settings["classes"], settings["patterns"]
         self.thresholds, self.reach = settings["decision"].get("thresholds"), settings.get("reach")
         self.window, self.cut = settings.get("window"), settings.get("cut")
+        self.html = settings.get("html")
         self.tokenizer = Tokenizer.from_file(str(Path(folder, "tokenizer.json")))
         self.session = onnxruntime.InferenceSession(str(Path(folder, "model.onnx")))
 
@@ -29,6 +31,7 @@ class OnnxClassifier:
         if isinstance(texts, str):
             raise TypeError("Pass a list of texts, such as [text].")
         parts = [[text] if isinstance(text, str) else text for text in texts]
+        parts = [list(map(self._visible, text)) for text in parts]
         present = [i for i, text in enumerate(parts) if all(part.strip() for part in text)]
         present.sort(key=lambda i: sum(map(len, parts[i])))  # Similar lengths need less padding.
         result = np.full((len(parts), len(self.classes)), np.nan, np.float32)
@@ -49,6 +52,14 @@ class OnnxClassifier:
         parts = [self._cleaned(part) for part in parts]
         rows = [tuple(side.format(*parts) for side in pattern) for pattern in self.patterns]
         return [row if len(row) == 2 else row[0] for row in rows]
+
+    def _visible(self, text: str) -> str:
+        """The visible text of an HTML body, if the model was trained on that. Others stay."""
+        if not (self.html and re.match(self.html, text)):
+            return text
+        import inscriptis
+
+        return " ".join(inscriptis.get_text(text).split())
 
     def _cleaned(self, text: str) -> str:
         text = unicodedata.normalize("NFC", text).replace("\xa0", " ")

@@ -144,6 +144,7 @@ class Earlier:
         # jaxst chose the columns, so only the notes on what was typed are news.
         reader.notes.extend(f"{name}: {n}" for n in rows.notes if n.startswith("Read the label"))
         rows = reader.several_split(dataclasses.replace(rows, name=name, notes=()))
+        reader.check_names(rows)
         if path == str(self.folder.path / LABEL_NEXT):
             reader.notes.extend(tables.summarize(rows, reader.none_class).warnings())
         return Source("table", path, written, rows.without_blanks())

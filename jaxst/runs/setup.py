@@ -131,7 +131,7 @@ def prepare(
         none_class=task.none_class,
         cache=cache,
     )
-    spec = dataclasses.replace(spec, columns=named_columns(config.data))
+    spec = dataclasses.replace(spec, columns=named_columns(config.data), clean=config.data.clean)
     size = len(inputs.pool or ()) if pool else 0
     return Setup(config, start.pretrained, spec, job, test or None, sample, size, continues)
 

@@ -165,7 +165,7 @@ class Predictor:
         space = self.spec.space
         rows = tables.read(
             source,
-            options,
+            self.spec.reading(options),
             labels="required",
             trained=self.spec.columns,
             lists=space.multi_label,

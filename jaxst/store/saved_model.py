@@ -10,7 +10,7 @@ import numpy as np
 import pydantic
 
 from jaxst.common import atomic, versioned
-from jaxst.data.tables import Roles
+from jaxst.data.tables import ReadOptions, Roles
 from jaxst.data.templates import Template
 from jaxst.data.tokenizing import Wording
 from jaxst.errors import JaxstError
@@ -35,6 +35,7 @@ class Spec:
       is_pretraining: marks a model pretrained on suppositions, which has no task of its own yet.
       none_class: the index of the class that stands for "none of the others".
       thresholds: in a multi-label task, the probability from which each class is answered.
+      clean: whether its rows were read with `data.clean`, as new rows then are.
     """
 
     classes: tuple[str, ...]
@@ -45,6 +46,7 @@ class Spec:
     is_pretraining: bool = False
     none_class: int | None = None
     thresholds: tuple[float, ...] | None = None
+    clean: bool = False
 
     @property
     def space(self) -> LabelSpace:
@@ -58,6 +60,10 @@ class Spec:
     @property
     def has_task(self) -> bool:
         return not self.is_pretraining
+
+    def reading(self, options: ReadOptions) -> ReadOptions:
+        """`options` for rows that this model is to read."""
+        return options if self.clean else dataclasses.replace(options, clean=False)
 
     def with_template(self, template: Template | None) -> "Spec":
         wording = dataclasses.replace(self.wording, template=template)

@@ -8,7 +8,7 @@ import numpy as np
 from jaxst.config import Config
 from jaxst.data.messages import listed, tallied
 from jaxst.data.tables import Rows
-from jaxst.data.voted_classes import suspect_voted_classes, voted_classes
+from jaxst.data.voted_classes import voted_classes
 from jaxst.data.votes import Votes, count_votes
 from jaxst.errors import JaxstError
 from jaxst.methods import Method, Needs
@@ -18,7 +18,13 @@ from jaxst.methods.records import Rewording
 from jaxst.models.nli import ENTAILMENT_MODEL
 from jaxst.store.saved_model import Spec, read_spec
 from jaxst.task import heads
-from jaxst.task.classes import choose_classes, class_shares, find_class, true_labels
+from jaxst.task.classes import (
+    check_class_names,
+    choose_classes,
+    class_shares,
+    find_class,
+    true_labels,
+)
 from jaxst.task.inputs import Inputs
 
 
@@ -123,7 +129,7 @@ def _classes_from_votes(config: Config, pool: Rows, notes: list[str]) -> list[st
             "and a classifier needs two. Check --weak-labels, or list the classes with --classes."
         )
     notes.append(f"The classes are the common weak labels: {tallied(counts)}. See --classes.")
-    notes.extend(suspect_voted_classes(pool, config.weak_labels, list(counts), config.none_class))
+    check_class_names(counts, config.named_classes, pool.name)
     return list(counts)
 
 

@@ -1,17 +1,21 @@
 """A task's classes: which they are, how common each is, and which one each row has."""
 
+import collections
+import difflib
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from jaxst.data import tables
-from jaxst.data.messages import Places, counted, listed
+from jaxst.data.messages import Places, counted, listed, quoted
 from jaxst.data.tables import Rows
 from jaxst.errors import JaxstError, suggest
 
 # When so few rows have several labels, they may be slips in a single-label file.
 _STRAY_SHARE = 0.1
+_NOT_A_NAME = re.compile(r"\{.*\}|\[.*[,'\"].*\]|__label__.*|labels?", re.DOTALL | re.IGNORECASE)
+_LARGE_CLASS, _TYPO_SIMILARITY = 4, 0.85
 
 
 def choose_classes(
@@ -57,6 +61,36 @@ def choose_classes(
     if len(tables.label_keys(list(classes))) < len(classes):
         raise JaxstError("Two classes differ only in case, spaces or number format. Rename one.")
     return classes
+
+
+def check_class_names(counts: Mapping[str, int], known: Collection[str], place: str) -> None:
+    """Refuses a label, other than the `known` classes, that suggests a misread or a typo."""
+    keys = tables.label_keys(known)
+    for label, fault in _doubts(counts, known):
+        if tables.label_key(label) not in keys:
+            raise JaxstError(
+                f"{place}: the label {quoted(label)} looks like {fault}. "
+                "If it is a class, list all the classes with --classes."
+            )
+
+
+def _doubts(counts: Mapping[str, int], known: Collection[str]) -> Iterator[tuple[str, str]]:
+    for label in filter(_NOT_A_NAME.fullmatch, counts):
+        yield label, "JSON, a list or a header. Correct its rows, or see --label-column"
+    keys = tables.label_keys([*counts, *known])
+    for separator in ",;|#+/&":
+        pieces = {label: tables.label_keys(label.split(separator)) - {""} for label in counts}
+        uses = collections.Counter(piece for found in pieces.values() for piece in found)
+        for label, found in pieces.items():
+            # The other separators are common inside one class's name, as in 'Sci/Tech'.
+            recurs = separator in ",;|" and any(uses[piece] > 1 for piece in found)
+            if len(found) > 1 and (recurs or found <= keys):
+                yield label, f"several labels. If it is, pass --label-separator '{separator}'"
+    large = [*known, *(label for label, count in counts.items() if count >= _LARGE_CLASS)]
+    for label in [c for c, count in counts.items() if count == 1 and not re.search(r"\d|\W$", c)]:
+        alike = [name for name in large if abs(len(name) - len(label)) <= 1]
+        for name in difflib.get_close_matches(label, alike, 1, _TYPO_SIMILARITY):
+            yield label, f"a typo for {quoted(name)}. Correct its row"
 
 
 def has_several_labels(rows: Rows) -> bool:

@@ -16,6 +16,7 @@ from jaxst.data.sources import split_part
 from jaxst.data.tables import KEY_COLUMN, ReadOptions, Rows
 from jaxst.errors import JaxstError
 from jaxst.store.sources import Answers, Role, SourceRecord
+from jaxst.task.classes import check_class_names
 from jaxst.task.filled_in import split_choices
 
 _SAMPLE_ROWS = 64
@@ -122,6 +123,10 @@ class Reader:
             return rows
         return split_choices(rows, self.classes or [c for c in rows.label_counts() if "|" not in c])
 
+    def check_names(self, rows: Rows) -> None:
+        if self.options.clean and self.options.label_separator != "none":
+            check_class_names(rows.label_counts(), self.names, rows.name)
+
     def _read(self, source: Any, labels: Labels, *extra: str) -> Rows:
         kept = (*self.weak_labels, *extra)
         rows = tables.read(
@@ -145,6 +150,8 @@ class Reader:
     ) -> Source:
         self.notes.extend(f"{rows.name}: {note}" for note in rows.notes)
         self.notes.extend(tables.summarize(rows, self.none_class).warnings())
+        if gives_labels:
+            self.check_names(rows)
         if paraphrased and (column := self.options.paraphrase_column):
             rows = paraphrases.attached(rows, source, self.options, column)
         if not len(rows := rows.without_blanks()):

@@ -25,7 +25,7 @@ def test_inspect_lists_several_labels_and_names_suspect_ones(capsys, tmp_path):
     labels, err = inspected(capsys, path)
     assert labels == ["a;b", "a", None, None, None, "b"]
     assert "Read the label '-1' as no label." in err
-    assert "(row 1). If it is, pass --label-separator ';'" in err
+    assert "'a;b' looks like several labels. If it is, pass --label-separator ';'" in err
     labels, _ = inspected(capsys, path, "--no-label", "-1,-", "--label-separator", ";")
     assert labels == [["a", "b"], "a", None, [], None, "b"]
 
@@ -92,3 +92,54 @@ def test_evaluate_refuses_several_labels(capsys, finished, tmp_path):
     path = toy.write_csv(tmp_path / "a.csv", [("rain", "['weather', 'sport']")], ["text", "label"])
     assert cli.main(["evaluate", str(finished[0]), str(path)]) == 2
     assert "several labels" in capsys.readouterr().err
+
+
+def test_inspect_shows_the_votes(capsys, tmp_path):
+    cells = [("Label: a", '["b", null]'), ("**b**", '["a", "b"]'), ("a or b", ""), ("a", "")]
+    rows = [(f"text {row}", *votes) for row, votes in enumerate(cells)]
+    path = toy.write_csv(tmp_path / "a.csv", rows, ["text", "llm", "rules"])
+    command = ["inspect", str(path), "--weak-labels", "llm,rules", "--classes", "A,B"]
+    assert cli.main([*command, "--rows"]) == 0
+    out, err = capsys.readouterr()
+    weak = [json.loads(line)["weak"] for line in out.splitlines()]
+    assert weak == [["A", "B", None], ["B", "A", "B"], [None] * 3, ["A", None, None]]
+    assert "'a or b' (1)" in err
+    assert cli.main(command) == 0
+    assert "Votes of 'llm' on 3 rows: 'A' (2), 'B' (1)" in capsys.readouterr().out
+    assert cli.main([*command[:3], "lmm"]) == 2
+    assert "Did you mean 'llm'" in capsys.readouterr().err
+
+
+def test_inspect_takes_classes_that_begin_with_a_minus(capsys, tmp_path):
+    path = toy.write_csv(tmp_path / "a.csv", [("a", -1), ("b", 0), ("c", 1)], ["text", "label"])
+    assert inspected(capsys, path, "--classes", "-1,0,1") == (["-1", "0", "1"], "")
+
+
+def page(text):
+    return f"<html><head><style>{'p {color: red} ' * 40}</style></head><p>{text}</p></html>"
+
+
+def test_html_is_read_as_its_text_by_new_runs_and_as_typed_by_earlier_ones(
+    task, finished, tmp_path, capsys
+):
+    rows = task["rows"] | {"unlabeled": list(map(page, task["rows"]["unlabeled"]))}
+    run = jaxst.train(task["config"], **rows, out=tmp_path / "new")
+    assert run.metrics["test"] == finished[1].metrics["test"]
+    plain, html = run.model.predict_proba(["rain", page("rain")])
+    assert plain.tolist() == html.tolist()
+    path = toy.write_csv(tmp_path / "a.csv", [("rain",), (page("rain"),)], ["text"])
+    capsys.readouterr()
+    assert cli.main(["predict", str(tmp_path / "new"), str(path)]) == 0
+    first, second = map(json.loads, capsys.readouterr().out.splitlines())
+    assert second == first | {"text": page("rain")}
+
+    # Before `clean` was a setting, a run read its rows as it now does without it.
+    old = jaxst.train(task["config"], **rows, clean=False, out=(out := tmp_path / "old"))
+    record, spec = (json.loads((out / f).read_text()) for f in ("run.json", "model/jaxst.json"))
+    del record["given"]["data.clean"], record["resolved"]["data.clean"], spec["clean"]
+    (out / "run.json").write_text(json.dumps(record))
+    (out / "model/jaxst.json").write_text(json.dumps(spec))
+    assert jaxst.train(task["config"], **rows, out=out).metrics == old.metrics
+    with pytest.warns(UserWarning, match="truncated"):
+        plain, html = jaxst.load(out).predict_proba(["rain", page("rain")])
+    assert plain.tolist() != html.tolist()

@@ -115,3 +115,37 @@ def test_options_for_the_labeled_file_suit_the_pool_too(save, rows_of):
     assert rows_of(texts, text_column="body", label_column="queue") == expected
     assert rows_of(save("\n".join(texts), "pool.txt"), text_column=2, label_column=1) == expected
     assert rows_of(save("\n".join(["body", *texts])), label_column=1) == expected
+
+
+@pytest.mark.parametrize(
+    "constant",
+    [
+        {
+            "Description": ["Read each of these messages, and then choose what it is mostly about"]
+            * 12
+        },
+        {"text": ["see attachment"] * 12},
+        {"content": ["text/plain", "text/html"] * 6},
+        {"url": ["/v1/some/very/long/path/to/a/service"] * 12},
+    ],
+)
+def test_a_constant_column_is_never_the_text(constant):
+    texts = [f"ticket number {number}" for number in range(12)]
+    assert read(constant | {"wording": texts}).texts() == texts
+    with pytest.raises(JaxstError, match=r"no column of text.*--text-column"):
+        read(constant | {"request_id": [f"req{number}" for number in range(12)]})
+
+
+def test_a_few_rows_may_repeat_their_text():
+    assert read({"id": [1, 2], "body": ["thank you"] * 2}).texts() == ["thank you"] * 2
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", "text,label,note,note\none,a,x,y\n"),
+        ("a.jsonl", '{"text": "one", "label": "a", "note": "x", "note": "y"}\n'),
+    ],
+)
+def test_a_repeated_column_name_is_noted(save, name, content):
+    assert "'note' is repeated" in read(save(content, name)).notes[0]

@@ -86,3 +86,11 @@ def test_the_limit_on_a_text(save):
     assert read(save(f"text,label\n{text},a\n")).texts() == [text]
     with pytest.raises(JaxstError, match=r"row 2.*limit"):
         read(save(f"text,label\nshort,a\n{text}x,a\n"))
+
+
+def test_labels_that_differ_in_punctuation_are_one_unless_both_are_known():
+    source = [("a text", label) for label in ["lost card", "lost_card", "lost_card", ":)", ":("]]
+    assert read(source, labels="required").labels() == ["lost_card"] * 3 + [":)", ":("]
+    assert read(source, labels="required", classes=["lost card"]).labels()[2] == "lost card"
+    both = read(source, labels="required", classes=["lost card", "lost_card"])
+    assert both.labels()[:2] == ["lost card", "lost_card"]

@@ -45,6 +45,8 @@ def test_a_mark_that_may_be_a_class_is_refused_with_both_fixes(cells):
 
 def test_the_classes_settle_a_doubt():
     assert rows([0, 1, -1], classes=["0", "1"]).labels() == ["0", "1", None]
+    with pytest.raises(JaxstError, match="--classes a,b,none"):
+        rows(["a", "none"], classes=["a", "b"])
     assert rows(["a", "b", "none"], classes=["none"]).labels() == ["a", "b", "none"]
     assert "none" in voted_classes(rows(["a", "b", "none"], "weak"), ["weak"], none_class="none")
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from jaxst.data import tables
-from jaxst.data.voted_classes import suspect_voted_classes, voted_classes
+from jaxst.data.voted_classes import voted_classes
 from jaxst.data.votes import count_votes
 
 
@@ -67,13 +67,6 @@ def test_classes_that_differ_in_a_symbol_or_a_mark_stay_apart(names):
 def test_a_common_refusal_is_no_class_and_a_rare_second_value_is_one():
     cells = ["ham"] * 140 + ["spam"] * 4 + ["Sorry, I can't determine that."] * 30 + ["hma"]
     assert voted_classes(pool(cells), ["weak"]) == {"ham": 140, "spam": 4}
-
-
-def test_a_voted_class_that_suggests_a_misread_gets_a_warning():
-    rows = pool(["a", "b", "a|b"] * 2)
-    (warning,) = suspect_voted_classes(rows, ["weak"], ["a", "b", "a|b"], None)
-    assert "--label-separator '|'" in warning
-    assert "rows 3, 6" in warning
 
 
 def test_a_few_lists_of_another_length_are_named():

@@ -11,6 +11,7 @@ import onnx
 import pytest
 from tokenizers import Tokenizer, pre_tokenizers
 
+from jaxst.classifier import Classifier
 from jaxst.cli import main
 from jaxst.data.templates import Template
 from jaxst.data.tokenizing import Wording
@@ -183,3 +184,12 @@ def test_without_the_extra_the_error_says_what_to_install(monkeypatch, capsys):
     monkeypatch.delitem(sys.modules, "jaxst.export.folder")
     assert main(["export", "model", "--out", "out"]) == 2
     assert "pip install onnx onnxruntime" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("clean", [True, False])
+def test_the_export_reads_html_as_its_model_does(tmp_path, clean):
+    saved, texts = deciding(clean=clean), ["<div><p>The cat</p>sat</div>", "The cat sat", "<p></p>"]
+    exporting.export_onnx(saved, tmp_path)
+    found = OnnxClassifier(tmp_path).predict_proba(texts)
+    np.testing.assert_allclose(found, Classifier(saved).predict_proba(texts), atol=1e-4)
+    assert np.allclose(found[0], found[1]) == clean

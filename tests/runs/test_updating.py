@@ -128,10 +128,11 @@ def test_the_none_class_in_label_next_is_not_taken_for_a_slip(first, tmp_path):
     asked = pd.read_csv(tmp_path / "run/label_next.csv", dtype=str)
     asked.loc[:3, "label"] = "none"
     asked.to_csv(tmp_path / "run/label_next.csv", index=False)
-    for none_class, labeled in (None, 21), ("none", 25):
-        metrics = jaxst.train(update=tmp_path / "run", none_class=none_class).metrics
-        assert metrics["rows"]["labeled"] == labeled
-        assert any("'none' as no label" in note for note in metrics["warnings"]) != bool(none_class)
+    with pytest.raises(jaxst.JaxstError, match=r"'none' may be a class.*--no-label none"):
+        jaxst.train(update=tmp_path / "run")
+    metrics = jaxst.train(update=tmp_path / "run", none_class="none").metrics
+    assert metrics["rows"]["labeled"] == 25
+    assert not any("'none'" in note and "no label" in note for note in metrics["warnings"])
 
 
 def test_columns_chosen_by_position_do_not_apply_to_label_next(task, tmp_path):

@@ -7,7 +7,7 @@ Modules whose names start with an underscore hold what several formats share. `o
 import re
 from typing import Protocol
 
-from jaxst.data.formats import delimited, fasttext, json_files, parquet, workbooks
+from jaxst.data.formats import delimited, fasttext, json_files, parquet, rasa, workbooks
 from jaxst.data.formats._file import File
 from jaxst.data.records import Records
 from jaxst.errors import JaxstError
@@ -24,7 +24,7 @@ class Format(Protocol):
 
 
 # The first format that recognizes a file reads it. `delimited` accepts any file, so it is last.
-FORMATS: tuple[Format, ...] = (parquet, workbooks, json_files, fasttext, delimited)
+FORMATS: tuple[Format, ...] = (parquet, workbooks, rasa, json_files, fasttext, delimited)
 
 _NOT_DATA = {
     rb"\x80[\x02-\x05]": "a pickle, which can run code when loaded. Save it as Parquet or CSV",

@@ -2,10 +2,10 @@
 
 import bz2
 import contextlib
+import functools
 import gzip
 import io
 import itertools
-import json
 import lzma
 import os
 import re
@@ -14,6 +14,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import chardet
 
 from jaxst.data.limits import MAX_LINE_CHARS
 from jaxst.errors import JaxstError
@@ -25,6 +27,10 @@ _DECOMPRESSORS: dict[bytes, Callable] = {
     b"\xfd7z": lzma.open,
     b"BZh": bz2.open,
 }
+# chardet tells the encodings after cp1252 from it, but not surely from each other.
+_CANDIDATES = """ascii utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 cp1252
+    cp1250 cp1253 cp1254 cp1255 cp1256 cp874 koi8-r gb18030 big5 cp932 cp949"""
+_BLOCK_BYTES, _BLOCKS = 64, 8
 _FENCE = re.compile(r"```\w*\s*")
 
 
@@ -52,7 +58,7 @@ class TextFile:
         limit = limit or MAX_LINE_CHARS
         with _decompressed(self.path, self.name) as raw:
             file = io.TextIOWrapper(raw, self.encoding, "surrogateescape")
-            lines = itertools.chain(iter(lambda: file.readline(limit + 1), ""), [""])
+            lines = itertools.chain(iter(functools.partial(file.readline, limit + 1), ""), [""])
             for number, (line, following) in enumerate(itertools.pairwise(lines), 1):
                 if len(line) > limit:
                     raise JaxstError(
@@ -73,35 +79,24 @@ class TextFile:
 
 
 def text_file(path: Location, name: str, encoding: str | None) -> TextFile:
-    """Chooses the encoding: UTF-16 or a byte-order mark, else `encoding`, else UTF-8 or cp1252."""
+    """Has chardet choose the encoding. `encoding` overrides any choice but a Unicode one."""
     with _decompressed(path, name) as file:
-        head = file.read(4096)
-        marked = json.detect_encoding(head)  # from a byte-order mark, or from UTF-16's zero bytes
-        is_guess = marked.endswith(("-le", "-be"))
-        if marked != "utf-8" and (not is_guess or head.count(0) > len(head) / 20):
-            return TextFile(path, name, marked)
-        rest = iter(lambda: file.readline(MAX_LINE_CHARS), b"")
-        lines = itertools.chain(
-            [head], itertools.takewhile(lambda x: len(x) < MAX_LINE_CHARS, rest)
+        # ASCII says nothing about the encoding, so the sample leaves out most of it.
+        head, blocks = (
+            file.read(_BLOCK_BYTES),
+            iter(functools.partial(file.read, _BLOCK_BYTES), b""),
         )
-        sample = b"".join(itertools.islice((line for line in lines if not line.isascii()), 200))
-    # charset_normalizer is not used: it garbles some short UTF-8 files, such as '£5,a', and takes
-    # Russian for cp1252 when most columns are English.
-    beyond_ascii = re.sub("[\0-\x7f]+", "", sample.decode(errors="replace"))
-    is_utf8 = 2 * beyond_ascii.count("\ufffd") <= len(beyond_ascii)
-    if encoding:
-        note = f"Read as {encoding}, as asked, although it is valid UTF-8: check its accents."
-        differs = is_utf8 and sample.decode(encoding, "replace") != sample.decode(errors="replace")
-        return TextFile(path, name, encoding, (note,) if differs else ())
-    if len(re.findall(rb"[\x01-\x08\x0e-\x1a]", head)) > max(4, len(head) / 50):
-        raise JaxstError(f"{name} is not a text file. Save it as CSV, JSON Lines, Parquet or xlsx.")
-    if is_utf8:
-        return TextFile(path, name, "utf-8")
-    # Accents come singly, whereas other scripts give long runs of bytes beyond ASCII.
-    if 3 * len(b"".join(re.findall(rb"[\x80-\xff]{4,}", sample))) > len(beyond_ascii):
+        telling = itertools.islice(itertools.filterfalse(bytes.isascii, blocks), _BLOCKS)
+        sample = b"".join([head, *telling]).replace(b"\x1b", b" ")  # Colour codes are text too.
+    found = chardet.detect(sample, include_encodings=_CANDIDATES.split(), compat_names=False)
+    if (guess := found["encoding"] or "").startswith("utf"):
+        return TextFile(path, name, guess)
+    if encoding or guess == "ascii":
+        return TextFile(path, name, encoding or guess)
+    if not guess or sample.decode(guess, "replace") != sample.decode("cp1252", "replace"):
         raise JaxstError(
-            f"{name} is neither UTF-8 nor Western European text. Name its encoding with "
-            "--encoding (such as cp1251, gb18030, cp932 or cp949), or save it as UTF-8."
+            f"{name} is not a text file in UTF-8 or a Western European encoding. Name its encoding "
+            "with --encoding (such as cp1252, cp1251, gb18030 or cp932), or save it as UTF-8."
         )
     note = "Not UTF-8, so read as Windows cp1252. If accents look wrong, set --encoding."
     return TextFile(path, name, "cp1252", (note,))

@@ -43,6 +43,7 @@ def grid_records(
     if width is None:
         used = max(map(_used_width, grid[start:]))
         width = min(used, len(grid[start])) if has_header else _commonest_width(grid[start:], used)
+        width = used if _has_further_labels(grid[start + has_header :], width) else width
     header = [*grid[start], *[""] * width][:width] if has_header else [""] * width
     names = column_names(header)
     if not has_header:
@@ -136,7 +137,7 @@ def _records(lines: Iterable[Line], names: list[str], name: str) -> Iterator[Rec
 
 
 def _is_empty(cells: Sequence[object]) -> bool:
-    return all(map(is_blank, cells))
+    return not cells or (is_blank(cells[0]) and all(map(is_blank, cells)))
 
 
 def _used_width(cells: Sequence[object]) -> int:
@@ -146,6 +147,14 @@ def _used_width(cells: Sequence[object]) -> int:
 def _commonest_width(grid: Grid, used: int) -> int:
     widths = [len(row) for row in grid if filled(row) > 1] or [used]
     return min(used, max(sorted(set(widths)), key=widths.count))
+
+
+def _has_further_labels(grid: Grid, width: int) -> bool:
+    """Whether the rows of over `width` cells go on with more classes after their label."""
+    longer = [row[width - 1 :] for row in grid if _used_width(row) > width]
+    labels = {row[width - 1] for row in grid if _used_width(row) == width}
+    further = {cell for _, *cells in longer for cell in cells}
+    return bool(labels & further) and {row[0] for row in longer} <= labels | further
 
 
 def _is_units(row: Sequence[str], below: Grid) -> bool:

@@ -9,12 +9,11 @@ import numpy as np
 
 from jaxst.data.limits import MAX_NESTING
 from jaxst.data.messages import counted
-from jaxst.data.names import LABEL_RANKS, PAIRS, TEXT_RANKS, USUAL_NAMES, name_key
+from jaxst.data.names import LABEL_RANKS, PAIRS, TEXT_NAMES, TEXT_RANKS, USUAL_NAMES, name_key
 from jaxst.data.options import Labels
 from jaxst.data.records import Record, Records, choose_part, infer_schema
 from jaxst.errors import JaxstError
 
-_TEXT_KEYS = frozenset().union(*TEXT_RANKS, *PAIRS)
 _ROW_KEYS = TEXT_RANKS[0].union(LABEL_RANKS[0], *PAIRS)
 
 
@@ -27,7 +26,7 @@ def item_records(items: Callable[[], Iterable[Any]], labels: Labels, name: str) 
     shape = _shape(first)
     # If no top-level key holds the text, flatten nested keys into columns such as 'data.text'.
     is_nested = isinstance(first, Mapping) and not any(
-        isinstance(cell, str) and name_key(str(key)) in _TEXT_KEYS for key, cell in first.items()
+        isinstance(cell, str) and name_key(str(key)) in TEXT_NAMES for key, cell in first.items()
     )
     if shape == "a dict":
         names = []
@@ -61,6 +60,8 @@ def mapping_records(
     """Reads {split: rows}, {column: values}, {id: row}, pandas' JSON layouts, or a single row."""
     mapping = {str(key): value for key, value in mapping.items()}
     values = list(mapping.values())
+    if len(values) == 1 and isinstance(values[0], Mapping) and _lists_of_texts(values[0]):
+        return mapping_records(values[0], part, labels, name)
     has_usual_keys = bool(USUAL_NAMES & set(map(name_key, mapping)) - {"index"})
     is_row = any(
         isinstance(value, str | int) and name_key(key) in _ROW_KEYS
@@ -73,7 +74,7 @@ def mapping_records(
     if _is_list_of(mapping.get("columns"), str) and _is_list_of(mapping.get("data"), list):
         rows = [dict(zip(mapping["columns"], row, strict=False)) for row in mapping["data"]]
     elif parts and not is_row and not (is_columns and _same_length(values)):
-        chosen = choose_part(parts, part, "part", name)
+        chosen = choose_part((not part and _lists_of_texts(mapping)) or parts, part, "part", name)
         rows = mapping[chosen]
     elif part in mapping and _is_sequence(mapping[part]):
         chosen, rows = part, list(mapping[part])
@@ -91,6 +92,13 @@ def mapping_records(
     else:
         rows = [mapping] if mapping else []
     return dataclasses.replace(item_records(lambda: rows, labels, name), part=chosen)
+
+
+def _lists_of_texts(mapping: Mapping[Any, Any]) -> list[str]:
+    """The keys of the lists whose objects hold texts. Others may list entities or settings."""
+    lists = {key: value[:9] for key, value in mapping.items() if _is_list_of(value, Mapping)}
+    fields = [(key, k) for key in lists for r in lists[key] if isinstance(r, Mapping) for k in r]
+    return list(dict.fromkeys(key for key, field in fields if name_key(str(field)) in TEXT_NAMES))
 
 
 def _flattened(row: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

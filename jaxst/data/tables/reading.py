@@ -12,12 +12,14 @@ from jaxst.data import tools
 from jaxst.data.answers import ClassFinder, answer_labels, is_sentence, unwrapped
 from jaxst.data.cells import as_text, plain
 from jaxst.data.columns import Roles, choose_roles, find_id
-from jaxst.data.labels import cell_votes, label_key, label_keys, usual_spellings
+from jaxst.data.html import is_html, visible_text
+from jaxst.data.labels import cell_votes, label_key, label_keys, loose_key, usual_spellings
 from jaxst.data.limits import MAX_CLASSES, MAX_TEXT_CHARS
 from jaxst.data.marks import no_label_marks
 from jaxst.data.messages import Places, counted, listed, quoted
 from jaxst.data.names import find_column
 from jaxst.data.options import Labels, ReadOptions
+from jaxst.data.profiles import has_letters
 from jaxst.data.records import Record, repeats
 from jaxst.data.sources import OpenedSource, open_source
 from jaxst.data.spooling import spool
@@ -66,6 +68,7 @@ def read(
     extra: Sequence[str] = (),
     ids: bool = False,
     classes: Collection[str] = (),
+    merged: bool = True,
 ) -> Rows:
     """Reads all of a source.
 
@@ -82,11 +85,12 @@ def read(
             They are the text or the label only if `options` says so.
         ids: Whether to keep the source's column of ids for `Rows.ids`, if it has one.
         classes: The classes, if they are known. A label that is one of them is read as typed.
+        merged: Whether annotators' rows of one text become one, if labels or votes are read.
 
     Raises:
         JaxstError: If the source is unreadable or ambiguous, or is a file without rows.
     """
-    merged = labels != "ignored"
+    merged = merged and (labels != "ignored" or (bool(extra) and options.clean))
     with _open(source, options, labels, trained, merged, extra) as (opened, roles):
         id_column = find_id(opened.records, roles) if ids else None
         kept = {n: c for n in extra if (c := find_column(n, opened.records.schema.names))}
@@ -107,7 +111,7 @@ def read(
             found = list(map(read_labels, chunk))
             return pa.record_batch([*columns, found, single_labels(found)], schema=schema)
 
-        table = spool(map(batch, _chunks(opened, roles)), schema)
+        table = spool(map(batch, _chunks(opened, roles, options)), schema)
     used = {*roles.text, roles.pair, roles.label, *kept.values()}
     unused = tuple(name for name in opened.records.schema.names if name not in used)
     rows = Rows(
@@ -142,7 +146,7 @@ def stream(
     """
     with _open(source, options, "ignored", trained, merged) as (opened, roles):
         records, said = opened.records, 0
-        for chunk in _chunks(opened, roles):
+        for chunk in _chunks(opened, roles, options):
             texts: Any = [row.texts if roles.pair else row.texts[0] for row in chunk]
             columns = {
                 name: [row.record.get(name) for row in chunk] for name in records.schema.names
@@ -170,7 +174,7 @@ def _open(
         export = tools.recognize(records, options, wants_labels, reserved)
         if (sample := records.sample()) and columns:
             if export.task:  # A text that each annotator repeats would look like a label.
-                sample = list({export.task(r) or at: r for at, r in enumerate(sample)}.values())
+                sample = list({export.task_key(r, at): r for at, r in enumerate(sample)}.values())
             roles = choose_roles(records, sample, options, labels, opened.name, trained, export)
             for column in columns:
                 if (others := repeats(column, columns)) and column not in export.spread:
@@ -178,7 +182,7 @@ def _open(
                         f"The column name {quoted(column)} is repeated. Only the first column has "
                         f"that name here; name the others as {listed(others)}."
                     )
-            records.rows = tools.annotated(records, export, roles.label, options, merged)
+            records.rows = tools.annotated(records, export, roles.label, options, merged, reserved)
             yield opened, roles
         elif sample or opened.path or labels == "required":
             raise JaxstError(f"{opened.name} is empty: it has no rows of data. Add some texts.")
@@ -186,13 +190,13 @@ def _open(
             yield opened, Roles(("text",))
 
 
-def _chunks(source: OpenedSource, roles: Roles) -> Iterator[list[_Row]]:
+def _chunks(source: OpenedSource, roles: Roles, options: ReadOptions) -> Iterator[list[_Row]]:
     sides = [roles.text, (roles.pair,)] if roles.pair else [roles.text]
-    blanks = Places("row")
+    blanks, pages = Places("row"), Places("row") if options.clean else None
     chunk: list[_Row] = []
     size = 0
     for number, record in enumerate(source.records.rows, 1):
-        texts = tuple([_text(record, columns, source.name, number) for columns in sides])
+        texts = tuple([_text(record, columns, source.name, number, pages) for columns in sides])
         if not all(texts):
             blanks.add(number)
         if len(chunk) == _CHUNK_ROWS or size > _CHUNK_CHARS:
@@ -202,11 +206,16 @@ def _chunks(source: OpenedSource, roles: Roles) -> Iterator[list[_Row]]:
         size += sum(map(len, texts))
     if blanks:
         source.records.notes.append(f"{counted(blanks.count, 'blank text')}: {blanks}.")
+    if pages:
+        source.records.notes.append(f"Took the visible text of the HTML on {pages}. See --clean.")
     if chunk:
         yield chunk
 
 
-def _text(record: Record, columns: tuple[str, ...], name: str, number: int) -> str:
+def _text(
+    record: Record, columns: tuple[str, ...], name: str, number: int, pages: Places | None
+) -> str:
+    """Joins a row's cells. HTML stays as typed, unless there are `pages` to count it in."""
     parts = []
     for column in columns:
         cell = record.get(column)
@@ -215,7 +224,11 @@ def _text(record: Record, columns: tuple[str, ...], name: str, number: int) -> s
                 f"{name}, row {number}: {quoted(column)} holds a list or an object, not a text. "
                 "Name a column of strings with --text-column."
             )
-        if part := as_text(cell):
+        part = as_text(cell)
+        if pages is not None and "<" in part and is_html(part):
+            part = as_text(visible_text(part))
+            pages.add(number)
+        if part:
             parts.append(part)
     text = " ".join(parts)
     if len(text) > MAX_TEXT_CHARS:
@@ -227,21 +240,21 @@ def _text(record: Record, columns: tuple[str, ...], name: str, number: int) -> s
 
 
 def _with_classes_only(rows: Rows, classes: Collection[str]) -> Rows:
-    """Blanks the marks for no label, and replaces each sentence with the class that it names."""
-    labels, known = rows.label_counts(), label_keys(classes)
-    marks = no_label_marks(labels, classes, rows.name)
-    names: dict[str, str | None] = dict.fromkeys(marks)
-    others = [label for label in labels if label not in names]
-    sentences = {label for label in others if is_sentence(label) and label_key(label) not in known}
-    if sentences:
-        short = usual_spellings(
-            {label: labels[label] for label in others if label not in sentences}
-        )
-        found = list(classes if len(classes) > 1 else dict.fromkeys(short.values()))
-        find = ClassFinder(found)
-        for label in sorted(filter(find.named_in, sentences)):
+    """Blanks the marks for no label, and maps sentences and look-alikes to their classes."""
+    counts, known = rows.label_counts(), label_keys(classes)
+    names: dict[str, str | None] = dict.fromkeys(no_label_marks(counts, classes, rows.name))
+    short = {label: n for label, n in counts.items() if not (label in names or is_sentence(label))}
+    usual = usual_spellings(short | dict.fromkeys(classes, len(rows) + 1), loose_key)
+    found = list(dict.fromkeys(usual.values()))
+    find = ClassFinder(found)
+    for label in [
+        label for label in counts if label not in names and label_key(label) not in known
+    ]:
+        if label in short:
+            names[label] = usual[label] if has_letters(label) else label  # "(1)" may be -1.
+        elif find.named_in(label):
             names[label] = None if (number := find(label)) is None else found[number]
-    return rows.relabeled(names, " To keep a class as typed, list the classes with --classes.")
+    return rows.relabeled(names)
 
 
 class _LabelReader:
@@ -252,13 +265,16 @@ class _LabelReader:
     ) -> None:
         self.name, self.column, self.options = name, column, options
         self.literal = label_keys([*classes, *options.no_label])
-        self.known: dict[str, list[str] | None] = {}
+        self.known: dict[object, list[str] | None] = {}
         self.keys: set[str] = set()
 
     def __call__(self, row: _Row) -> list[str] | None:
         if self.column is None:
             return None
-        if (key := repr(cell := plain(row.record.get(self.column)))) not in self.known:
+        cell = row.record.get(self.column)
+        if (
+            key := cell if isinstance(cell, str) else (repr(cell := plain(cell)),)
+        ) not in self.known:
             items = unwrapped(cell) if isinstance(cell, dict) else cell
             items = items if isinstance(items, list) else [items]
             if any(isinstance(item, list | dict) for item in items):

@@ -197,7 +197,7 @@ class Rows:
         """Replaces each label with its commonest spelling."""
         return self.relabeled(usual_spellings(self.label_counts()))
 
-    def relabeled(self, names: Mapping[str, str | None], advice: str = "") -> "Rows":
+    def relabeled(self, names: Mapping[str, str | None]) -> "Rows":
         """Replaces the labels in `names`, or removes those that map to None, and adds a note."""
         changed = [
             f"{quoted(old)} as {'no label' if new is None else quoted(new)}"
@@ -221,7 +221,8 @@ class Rows:
         if self.has_lists:
             table = table.set_column(table.column_names.index("labels"), "labels", new["labels"])
         note = f"Read the label {', '.join(changed[:5])}{' and so on' * (len(changed) > 5)}."
-        return dataclasses.replace(self, table=table, notes=(*self.notes, note + advice))
+        note += " To keep a class as typed, list it in --classes." * (None in names.values())
+        return dataclasses.replace(self, table=table, notes=(*self.notes, note))
 
     def _column(self, name: str) -> list[Any]:
         has_column = name in self.table.column_names

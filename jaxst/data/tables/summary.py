@@ -9,12 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from jaxst.data.labels import label_key
 from jaxst.data.messages import Places, counted, listed, quoted
-from jaxst.data.names import name_key
 from jaxst.data.tables.rows import Rows
-from jaxst.data.tables.suspects import suspect_classes
 
-_SHOWN_CLASSES = 100
+_SHOWN_CLASSES, _LARGE_CLASS = 100, 4
 _BLANK = 0  # the fingerprint of a blank text
 
 
@@ -25,9 +24,8 @@ class DataSummary:
     Attributes:
         duplicates: Rows whose text an earlier row has, ignoring case and spacing.
         conflicts: Texts that have more than one label.
-        conflicting_rows: The labeled rows that have those texts.
         lengths: The least, median, 95th percentile and greatest length in characters.
-        suspects: Warnings about classes that suggest a misread.
+        findings: Problems that may harm training.
     """
 
     name: str
@@ -38,14 +36,12 @@ class DataSummary:
     classes: dict[str, int]
     duplicates: int
     conflicts: int
-    conflicting_rows: Places
     lengths: tuple[int, ...]
     labeled: int
-    suspects: tuple[str, ...]
+    findings: tuple[str, ...]
 
     def warnings(self) -> list[str]:
-        """Problems that may harm training, each a sentence that starts with the source's name."""
-        return [f"{self.name}: {finding}" for finding in self._findings()]
+        return [f"{self.name}: {finding}" for finding in self.findings]
 
     def render(self) -> str:
         labeled = self.labeled
@@ -70,29 +66,8 @@ class DataSummary:
         if len(self.classes) > len(shown):
             lines.append(f"  and {len(self.classes) - len(shown):,} more")
         lines += [f"Note: {note}" for note in self.notes]
-        lines += [f"Warning: {finding}" for finding in self._findings()]
+        lines += [f"Warning: {finding}" for finding in self.findings]
         return "\n".join(lines)
-
-    def _findings(self) -> list[str]:
-        findings = []
-        if self.duplicates:
-            findings.append(f"{counted(self.duplicates, 'duplicate')} of earlier texts.")
-        if self.conflicts:
-            findings.append(
-                f"Conflicting labels for {counted(self.conflicts, 'text')} "
-                f"({self.conflicting_rows})."
-            )
-        if len(self.classes) == 1:
-            findings.append(f"Every label is {quoted(next(iter(self.classes)))}.")
-        findings += self.suspects
-        alike = collections.defaultdict(list)
-        for label in self.classes:
-            if any(map(str.isalpha, label)):
-                alike[name_key(label)].append(label)
-        for labels in alike.values():
-            if len(labels) > 1:
-                findings.append(f"The labels {listed(labels)} look alike, but are kept apart.")
-        return findings
 
 
 def summarize(rows: Rows, none_class: str | None = None) -> DataSummary:
@@ -112,6 +87,17 @@ def summarize(rows: Rows, none_class: str | None = None) -> DataSummary:
     sides = [pc.utf8_length(rows.table[name]).to_numpy() for name in rows.text_columns]
     lengths = np.sum(sides, axis=0)[written]
     quantiles = np.percentile(lengths, [0, 50, 95, 100]) if len(lengths) else np.zeros(4)
+    duplicates, findings = len(lengths) - len(np.unique(prints[written])), []
+    if duplicates:
+        findings.append(f"{counted(duplicates, 'duplicate')} of earlier texts.")
+    if len(conflicts):
+        texts = counted(len(conflicts), "text")
+        findings.append(f"Conflicting labels for {texts} ({conflicting_rows}).")
+    if len(classes) == 1:
+        findings.append(f"Every label is {quoted(next(iter(classes)))}.")
+    rare = [c for c, n in classes.items() if n == 1 and label_key(c) != label_key(none_class)]
+    if rare and 2 * len(rare) <= len(classes) and max(classes.values()) >= _LARGE_CLASS:
+        findings.append(f"Only one row has the label {listed(rare, 5)}. Check for slips.")
     return DataSummary(
         name=rows.name,
         columns=rows.columns,
@@ -119,12 +105,11 @@ def summarize(rows: Rows, none_class: str | None = None) -> DataSummary:
         rows=len(rows),
         blanks=len(rows) - len(lengths),
         classes=classes,
-        duplicates=len(lengths) - len(np.unique(prints[written])),
+        duplicates=duplicates,
         conflicts=len(conflicts),
-        conflicting_rows=conflicting_rows,
         lengths=tuple(round(float(quantile)) for quantile in quantiles),
         labeled=int((rows.labels_per_row() >= 0).sum()),
-        suspects=tuple(suspect_classes(rows, none_class)),
+        findings=tuple(findings),
     )
 
 
@@ -149,5 +134,5 @@ def _fingerprints(rows: Rows) -> np.ndarray:
 def _fingerprint(texts: tuple[str, ...]) -> int:
     if not all(texts):
         return _BLANK
-    key = "\n".join(" ".join(text.casefold().split()) for text in texts)
+    key = "\n".join([" ".join(text.casefold().split()) for text in texts])
     return int.from_bytes(hashlib.blake2b(key.encode(), digest_size=8).digest())

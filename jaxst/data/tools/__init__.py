@@ -12,20 +12,24 @@ from typing import Protocol
 import pyarrow as pa
 
 from jaxst.data.answers import answer_labels
-from jaxst.data.cells import plain
-from jaxst.data.labels import label_keys
+from jaxst.data.cells import as_text, plain
+from jaxst.data.labels import BY_WORKER, cell_votes, label_keys
 from jaxst.data.messages import Places, counted
+from jaxst.data.names import LABEL_NAMES, leaf_key
 from jaxst.data.options import ReadOptions
 from jaxst.data.records import Record, Records
 from jaxst.data.tools import (
     argilla,
     chats,
+    crowds,
     doccano,
     jira,
     label_studio,
+    manifests,
     one_hot,
     prodigy,
     qualtrics,
+    spread,
     survey_monkey,
     zendesk,
 )
@@ -49,8 +53,10 @@ TOOLS: tuple[Tool, ...] = (
     jira,
     zendesk,
     doccano,
+    manifests,
     chats,
     one_hot,
+    spread,
 )
 
 
@@ -66,8 +72,9 @@ def recognize(
         return Export("")
     columns = [column for column in records.schema.names if column not in reserved]
     table = Table(records, columns, records.sample(), options, wants_labels)
-    export = next(filter(None, (tool.recognize(table) for tool in TOOLS)), None)
-    if export is None:
+    export = next(filter(None, (tool.recognize(table) for tool in TOOLS)), Export(""))
+    export = crowds.amended(table, export) if options.clean else export
+    if not export.name:
         return Export("", metadata=reserved)
     records.notes.append(f"Read as {export.name}. {export.note}".strip())
     for _ in range(export.header_rows):
@@ -81,12 +88,18 @@ def recognize(
 
 
 def annotated(
-    records: Records, export: Export, column: str | None, options: ReadOptions, merged: bool
+    records: Records,
+    export: Export,
+    column: str | None,
+    options: ReadOptions,
+    merged: bool,
+    weak: Collection[str] = (),
 ) -> Iterator[Record]:
     """The rows of `records`, with the annotators' answer in the label column `column`.
 
     With `merged`, rows that annotate the same task become one. Annotators who disagree are
-    settled by the commonest answer, and a tie leaves the row unlabeled.
+    settled by the commonest answer, and a tie leaves the row unlabeled. In the `weak` columns,
+    every annotator's answer is kept.
     """
     if not export.name:
         return records.rows
@@ -94,15 +107,33 @@ def annotated(
     if export.task and (merged or export.always_merged):
         grouped: dict[Hashable, list[Record]] = collections.defaultdict(list)
         for number, row in enumerate(rows := records.load()):
-            grouped[export.task(row) or number].append(row)
+            grouped[export.task_key(row, number)].append(row)
         if len(grouped) < len(rows):
             records.notes.append(
                 f"Merged {len(rows):,} annotations of {counted(len(grouped), 'text')}."
             )
+        for name in set(weak) - {column} if export.worker else ():
+            _gather_votes(grouped.values(), export, name, options)
         tasks = iter(grouped.values())
     if column is None:
         return (task[0] for task in tasks)
     return _voted(tasks, export, column, options, records.notes)
+
+
+def _gather_votes(
+    tasks: Collection[list[Record]], export: Export, column: str, options: ReadOptions
+) -> None:
+    """Lists each task's votes in its first row, each after its worker's name and `BY_WORKER`."""
+    differs = any(row.get(column) != task[0].get(column) for task in tasks for row in task)
+    if differs or leaf_key(column) in LABEL_NAMES:  # Else it came with the task, as an LLM's would.
+        for task in tasks:
+            votes = [
+                f"{as_text(row.get(export.worker or ''))}{BY_WORKER}{vote}"
+                for row in task
+                for answer in export.votes([row], column)
+                for vote in filter(None, cell_votes(answer, options) or ())
+            ]
+            task[0] = {**task[0], column: votes}
 
 
 def _voted(

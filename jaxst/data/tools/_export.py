@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, S
 from dataclasses import dataclass, field
 from typing import Any
 
+from jaxst.data.answers import unwrapped
 from jaxst.data.cells import as_text, parsed
 from jaxst.data.names import name_key
 from jaxst.data.options import ReadOptions
@@ -60,8 +61,9 @@ class Export:
             several, the user picks one. They need not be columns of the table.
         metadata: Columns that are the text or the label only if the user names them.
         spread: Repeated columns that `votes` reads as one.
-        task: Gives the same key to rows that annotate the same text, or None to a row on its own.
+        task: The columns in which the rows that annotate one text agree, such as its id.
         always_merged: Whether to merge a task's rows even when no labels are read.
+        worker: The column that says who annotated a row.
         votes: Each annotator's answer, given a task's rows and the label column: a label, a list
             of labels, or None. It leaves out answers that were skipped, cancelled or rejected.
     """
@@ -73,9 +75,15 @@ class Export:
     questions: Sequence[str] = ()
     metadata: Collection[str] = ()
     spread: Collection[str] = ()
-    task: Callable[[Record], Hashable] | None = None
+    task: Sequence[str] = ()
     always_merged: bool = False
+    worker: str | None = None
     votes: Callable[[Sequence[Record], str], list[object]] = cells
+
+    def task_key(self, row: Record, number: int) -> Hashable:
+        """Equal for the rows of one task. A row whose first such cell is blank stands alone."""
+        key = tuple(as_text(row.get(column)) for column in self.task)
+        return key if key[0] else number
 
 
 def nested(row: Record, name: str) -> dict[str, Any]:
@@ -101,6 +109,11 @@ def objects(cell: object) -> list[dict[str, Any]]:
     if isinstance(value, dict) and all(isinstance(column, list) for column in value.values()):
         return [dict(zip(value, row, strict=True)) for row in zip(*value.values(), strict=False)]
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def class_names(cell: object) -> object:
+    """The classes in a list of objects such as {"name": "billing"}. Any other cell stays."""
+    return list(map(unwrapped, objects(cell))) or cell
 
 
 def word(cell: object) -> str:

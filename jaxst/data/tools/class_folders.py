@@ -11,7 +11,7 @@ from jaxst.data.messages import listed
 from jaxst.data.names import SPLITS, name_key
 from jaxst.data.records import Record, Records, string_schema
 
-_TEXT_EXTENSION = re.compile(r"(\.(txt|text|md|eml|\d+))?")
+_TEXT_EXTENSION = re.compile(r"(\.(txt|text|md|eml|html?|\d+))?")
 _UNLABELED = {"unlabeled", "unlabelled", "unsup"}
 
 

@@ -39,9 +39,7 @@ def recognize(table: Table) -> Export | None:
         "a doccano export",
         questions=[label],
         metadata=["Comments", "user", _FILE_COLUMN, *table.under("meta", "annotation_approver")],
-        task=(lambda row: (as_text(row.get(identifier)), as_text(row.get(text))))
-        if is_archive or "user" in table.columns
-        else None,
+        task=[identifier, text] if is_archive or "user" in table.columns else [],
         always_merged=is_archive,
         votes=votes,
     )

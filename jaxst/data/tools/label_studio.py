@@ -12,22 +12,13 @@ from typing import Any
 from jaxst.data.cells import as_text, is_blank, parsed
 from jaxst.data.labels import label_keys
 from jaxst.data.messages import listed
-from jaxst.data.names import LABEL_NAMES, TEXT_RANKS, name_key
+from jaxst.data.names import LABEL_NAMES, TEXT_NAMES, TEXT_RANKS, leaf_key, name_key
 from jaxst.data.profiles import profile
 from jaxst.data.records import Record
 from jaxst.data.tools._export import Export, Table, distinct, nested, objects, text_columns, word
 
 _NAME = "a Label Studio export"
-_BOOKKEEPING = {
-    "id",
-    "annotator",
-    "annotation_id",
-    "created_at",
-    "updated_at",
-    "lead_time",
-    "agreement",
-    "was_cancelled",
-}
+_BOOKKEEPING = "id annotator annotationid createdat updatedat leadtime agreement wascancelled"
 _ANSWER_TYPES = ("choices", "taxonomy", "rating")
 
 
@@ -109,24 +100,33 @@ def _is_answer_object(cell: object) -> bool:
 def _annotations(table: Table, found: list[str]) -> Export:
     # Flattening a JSON-MIN file turns {"topic": {"choices": [...]}} into 'topic.choices'.
     columns = distinct(column.removesuffix(".choices") for column in table.columns)
-    metadata = [c for c in table.columns if name_key(c) in set(map(name_key, _BOOKKEEPING))]
+    metadata = [c for c in table.columns if name_key(c) in _BOOKKEEPING.split()]
+    # The SDK writes an imported column as '_data_NAME' if an answer has its name.
+    renamed = {name: c for name in table.columns if (c := table.find(f"_data_{name}"))}
+    metadata += [name if name_key(name) in TEXT_NAMES else renamed[name] for name in renamed]
     identifier, annotation = table.find("id"), table.find("annotation_id", "annotator")
     # Each annotator repeats the text, so it would count as a column of few values.
     first = {as_text(row.get(identifier or "")) or at: row for at, row in enumerate(table.sample)}
     profiles = {c: profile(row.get(c) for row in first.values()) for c in table.columns}
-    texts = [c for c in table.columns if profiles[c].is_sentences or name_key(c) in TEXT_RANKS[0]]
+    texts = [c for c in table.columns if profiles[c].is_sentences or leaf_key(c) in TEXT_RANKS[0]]
+    texts = [column for column in texts if column not in metadata]
 
     def votes(task: Sequence[Record], column: str) -> list[object]:
         kept = [row for row in task if word(row.get("was_cancelled")) != "true"]
+        if annotation and column in (questions or columns) and is_annotated and table.options.clean:
+            kept = [row for row in kept if not is_blank(row.get(annotation))]
         return [_flat_answer(row.get(f"{column}.choices") or row.get(column)) for row in kept]
 
-    def task(row: Record) -> tuple[str, ...] | None:
-        if identifier is None or is_blank(row.get(identifier)):
-            return None
-        return tuple(as_text(row.get(c)) for c in [identifier, *texts[:1]] if c not in found)
-
     candidates = [c for c in columns if c not in metadata and (c in found or c not in texts)]
+    ratings = [c for c in found if any('"rating"' in as_text(cell) for cell in table.cells(c))]
+    if table.options.clean and (label := table.find("label", "labels")) and label not in ratings:
+        found = [column for column in found if column not in ratings]
     questions = found or _flat_questions(table, candidates, annotation)
+    questions = [
+        column for column in questions if column in found or column not in ratings
+    ] or questions
+    # If nobody has annotated yet, the user may ask for the imported labels.
+    is_annotated = not table.options.label_column or table.profile(annotation or "").count
     possible = [
         column for column in candidates if column in profiles and profiles[column].has_few_values
     ]
@@ -136,7 +136,7 @@ def _annotations(table: Table, found: list[str]) -> Export:
         note if len(possible) > 1 and not found else "",
         questions=questions,
         metadata=metadata,
-        task=task if annotation else None,
+        task=[identifier, *{*texts[:1]} - {*found}] if annotation and identifier else [],
         votes=votes,
     )
 

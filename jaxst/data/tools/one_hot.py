@@ -31,6 +31,7 @@ def _in_one_cell(table: Table, label: str) -> Export | None:
     values = [
         value for cell in table.cells(label) if (value := parsed(cell)) not in (None, "", [], {})
     ]
+    values = [v for v in values if not (isinstance(v, dict) and "label" in v)]  # an LLM's answers
     is_spacy, blanks = name_key(label) == "cats", _blanks(table)
     if values and all(
         isinstance(v, dict) and (is_spacy or _are_scores(v.values(), blanks)) for v in values

@@ -41,11 +41,6 @@ def recognize(table: Table) -> Export | None:
         trusted = [[name for name in names if balance[name] > 0] for names in accepted.values()]
         return choices + [names if len(names) > 1 else names[0] for names in trusted if names]
 
-    def task(row: Record) -> tuple[str, str] | None:
-        if "_input_hash" not in row and (text is None or is_blank(row.get(text))):
-            return None
-        return as_text(row.get("_input_hash")), as_text(row.get(text or ""))
-
     rows = table.records.load()
     refused = sum(word(row.get(answer)) != "accept" for row in rows)
     note = f"No label is taken from {counted(refused, 'rejected or ignored answer')}." * bool(
@@ -59,7 +54,7 @@ def recognize(table: Table) -> Export | None:
         note,
         questions=[question] if question else [],
         metadata=metadata + table.under("meta", "config", "score", "options"),
-        task=task,
+        task=[column for column in (table.find("_input_hash"), text) if column],
         votes=votes,
     )
 

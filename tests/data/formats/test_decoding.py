@@ -37,6 +37,7 @@ def test_an_accent_past_the_first_block_decides_the_encoding(save):
         ("Привет, мир", "cp1251"),
         ("Ticket 12345 was solved by mail on Monday: Где моя посылка", "cp1251"),
         ("你好世界", "gb18030"),
+        ("Proszę o pomoc, bo przesyłka nie dotarła i nie mogę się zalogować", "cp1250"),
     ],
 )
 def test_other_scripts_ask_for_the_encoding_option(save, rows_of, text, encoding):
@@ -47,12 +48,14 @@ def test_other_scripts_ask_for_the_encoding_option(save, rows_of, text, encoding
 
 
 def test_one_bad_byte_in_utf8_is_refused_rather_than_garbling_the_rest(save):
-    with pytest.raises(JaxstError, match="line 3: not valid utf-8"):
+    with pytest.raises(JaxstError, match="--encoding"):
         read(save("café\nthé\n".encode() + b"bad \xff\n", "pool.txt"))
+    with pytest.raises(JaxstError, match="line 201: not valid utf-8"):
+        read(save("café\nthé\n".encode() * 100 + b"bad \xff\n", "pool.txt"))
 
 
-def test_an_encoding_that_contradicts_the_file_is_noted(save):
-    assert "valid UTF-8" in read(save(TABLE), ReadOptions(encoding="latin-1")).notes[0]
+def test_the_option_is_for_the_files_that_are_not_unicode(save):
+    assert read(save(TABLE), ReadOptions(encoding="cp1251")).texts() == [TEXT]
 
 
 def test_an_unknown_encoding_is_refused():
@@ -110,6 +113,7 @@ def test_an_uncompressed_json_document_may_be_one_long_line(save, monkeypatch):
     ("text", "encoding"),
     [
         ("£5", "utf-8"),
+        ("\x1b[31mred\x1b[0m", "utf-8"),
         ("™ 語", "utf-8"),
         ("ÉTÉ", "cp1252"),
         ("café", "cp1252"),

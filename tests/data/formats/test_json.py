@@ -43,7 +43,9 @@ def test_a_single_line_is_a_row(save, rows_of):
 
 
 def test_labels_that_begin_far_down_are_found(save):
-    path = save('{"text": "a"}\n' * 2500 + '{"text": "b", "label": "x"}\n', "data.jsonl")
+    path = save(
+        '{"text": "a"}\n{"text": "c"}\n' * 1250 + '{"text": "b", "label": "x"}\n', "data.jsonl"
+    )
     assert read(path).labeled().texts() == ["b"]
 
 

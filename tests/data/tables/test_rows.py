@@ -94,7 +94,6 @@ def test_summary():
     ("labels", "warning"),
     [
         (["a", "a"], "Every label is 'a'"),
-        (["lost card", "lost_card"], "look alike"),
         (["positive"] * 10 + ["postive"], "Only one row has the label 'postive'"),
     ],
 )

@@ -401,7 +401,7 @@ def test_a_folder_for_each_class(tmp_path):
     [
         {"meta": {"rating": 5}},
         {"answer": "yes"},
-        {"annotator": "me"},
+        {"author": "me"},
         {"a": 1, "b": 0},
         {"responses": ["thanks"], "user-suggestion": "none"},
     ],
