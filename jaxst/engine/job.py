@@ -17,8 +17,6 @@ from jaxst.engine.folds import NEVER_HELD_OUT, assign_folds
 from jaxst.engine.teacher import Teacher
 from jaxst.errors import JaxstError
 from jaxst.methods import Method, Plan, Task
-from jaxst.methods.compat import needs_of
-from jaxst.methods.protocols import Reviewer, implements
 from jaxst.methods.records import State
 from jaxst.training.checkpoints import CheckpointConfig
 from jaxst.training.compute import ComputeConfig
@@ -114,7 +112,7 @@ class Job:
     @functools.cached_property
     def fold_sample(self) -> np.ndarray:
         """The pool rows that each fold's model scores, for a method that reviews."""
-        budget = self.method.fold_tokens(self.task) if implements(self.method, Reviewer) else 0
+        budget = self.method.fold_tokens(self.task)
         if self.pool is None or not budget:
             return np.zeros(0, int)
         return affordable(self.pool.lengths * self.pool.views, budget, self.key("fold sample"))
@@ -198,7 +196,7 @@ class Job:
                 f"{type(self.method).__name__}.batch_sizes names {list(sizes)}. It must name "
                 "'drawn', and may name 'labeled' when the run has labeled rows."
             )
-        return self._shapes(sizes, self.compute.packing and needs_of(self.method).packable)
+        return self._shapes(sizes, self.compute.packing and self.method.needs.packable)
 
     def _shapes(
         self, sizes: dict[str, int], packed: bool

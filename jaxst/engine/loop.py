@@ -8,7 +8,6 @@ from jaxst.engine.scoring import PoolScorer
 from jaxst.engine.trainer import Observer, Trainer
 from jaxst.engine.warm_start import Assess, Start, blank_arrays, warm_start
 from jaxst.methods import Findings
-from jaxst.methods.protocols import Finisher, Reviewer, implements
 from jaxst.training import agreement, hosts
 from jaxst.training.checkpoints import Checkpoints
 from jaxst.training.mesh import to_host
@@ -50,11 +49,10 @@ def self_train(
         trainer.wait_for_checkpoint()
 
     model, state, progress = trainer.model, trainer.state.method, trainer.progress
-    findings = method.findings(to_host(state)) if implements(method, Reviewer) else Findings()
+    findings = method.findings(to_host(state))
     if findings.stopped:
         observer.warn(findings.stopped)
-    if implements(method, Finisher):
-        model = model.replace(params=method.final_params(state, model.params))
+    model = model.replace(params=method.final_params(state, model.params))
     history = progress.rounds, progress.total_steps, resumed_from_step, trainer.ledger
     return Outcome(model, start, *history, findings)
 
@@ -62,11 +60,10 @@ def self_train(
 def _plan_round(trainer: Trainer, start: Start) -> bool:
     """Has the method plan the next round. Returns False if it ends the run instead."""
     job, progress, model = trainer.job, trainer.progress, trainer.model
-    state, round, params = trainer.state.method, progress.round, None
+    state, round = trainer.state.method, progress.round
     evidence = PoolScorer(job, trainer.interruptible).survey(model, state, round)
-    if implements(job.method, Reviewer):
-        evidence = evidence._replace(folds=start.folds, origin=start.origin, hints=start.hints)
-        state, params = job.method.review(state, job.task, round, evidence, model.params)
+    evidence = evidence._replace(folds=start.folds, origin=start.origin, hints=start.hints)
+    state, params = job.method.review(state, job.task, round, evidence, model.params)
     state, plan = job.method.plan(state, job.task, round, evidence.measures, job.key("plan", round))
     trainer.set_method_state(state)
     if params is not None:

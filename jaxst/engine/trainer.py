@@ -16,8 +16,6 @@ from jaxst.engine.job import Job
 from jaxst.engine.ledger import Ledger
 from jaxst.errors import JaxstError
 from jaxst.methods import Method, Plan
-from jaxst.methods.compat import needs_of
-from jaxst.methods.protocols import Adviser, implements
 from jaxst.methods.records import State
 from jaxst.training import agreement, allocator, hosts
 from jaxst.training.checkpoints import Checkpoints
@@ -107,7 +105,7 @@ class Trainer:
         self.set_method_state(job.first_state(self.model.params))
         self.start_arrays, self.ledger = start_arrays, Ledger.blank(job.task.pool)
         self.progress = Progress()
-        if checkpoints and checkpoints.newest_format() < needs_of(job.method).oldest_checkpoint:
+        if checkpoints and checkpoints.newest_format() < job.method.needs.oldest_checkpoint:
             self._migrate(checkpoints)
         elif restored := checkpoints and checkpoints.restore(self._arrays()):
             arrays, record = restored
@@ -179,8 +177,7 @@ class Trainer:
 
     def advise(self, summary: dict[str, Any]) -> None:
         """Passes on the method's warning about a finished round, if it has one."""
-        method = self.job.method
-        if summary["round"] and implements(method, Adviser) and (advice := method.advice(summary)):
+        if summary["round"] and (advice := self.job.method.advice(summary)):
             self.observer.warn(advice)
 
     def checkpoint_if_due(self, has_progress: bool, is_milestone: bool) -> None:

@@ -13,7 +13,6 @@ from jaxst.data.templates import Template
 from jaxst.errors import JaxstError, located
 from jaxst.experiments.design import Design, Settings
 from jaxst.experiments.task_data import TaskData
-from jaxst.methods.compat import needs_of
 from jaxst.runs.presets import presets
 from jaxst.store.settings import Flat, Request, Stored, deciding, is_local
 from jaxst.task.checking import check_task
@@ -71,7 +70,7 @@ def task_cells(
             request = Request(_without_others_sections(design, task, name))
             begun = stored(_name(task, name, s) for s in design.seeds)
             asked, method = request.resolve(begun)
-            needs, (labeled, pool, _) = needs_of(method), splits[variant.pool_labels]
+            needs, (labeled, pool, _) = method.needs, splits[variant.pool_labels]
             if needs.needs_labels and labeled is None:
                 raise JaxstError(
                     f"The method {asked.method} needs labeled rows, and the task draws none. "

@@ -1,21 +1,34 @@
-"""The core that every method implements. `protocols.py` has the optional parts."""
+"""The interface of a self-training method."""
 
-from typing import ClassVar
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, ClassVar
 
 import jax
 import optax
 
 from jaxst.common.options import options
 from jaxst.data.batches import Batch
-from jaxst.methods.compat import FirstReleaseHooks
-from jaxst.methods.records import Anchors, Array, Needs, Plan, State, Survey, Task
+from jaxst.data.templates import Text
+from jaxst.errors import JaxstError
+from jaxst.methods.records import (
+    Anchors,
+    Array,
+    Evidence,
+    Findings,
+    Needs,
+    Plan,
+    Rewording,
+    State,
+    Survey,
+    Task,
+)
 from jaxst.training.model import Model, Params
 from jaxst.training.passes import Measures, Seen
 from jaxst.training.step import Metrics, Step
 
 
 @options
-class Method(FirstReleaseHooks):
+class Method:
     """A self-training algorithm: frozen options and pure functions. Override what you need.
 
     After the warm start, the engine calls `init` once. In each round it then calls `survey`,
@@ -24,6 +37,10 @@ class Method(FirstReleaseHooks):
     """
 
     needs: ClassVar[Needs] = Needs()
+
+    def __init_subclass__(cls) -> None:
+        if misplaced := sorted(vars(cls).keys() & Needs._fields - {"classes", "model"}):
+            raise JaxstError(f"{cls.__name__}.{misplaced[0]} has no effect. Set it in `needs`.")
 
     def init(self, task: Task, params: Params, key: jax.Array) -> State:
         """Returns the method's first state, given the parameters that round 1 starts from."""
@@ -62,6 +79,42 @@ class Method(FirstReleaseHooks):
     def after_step(self, state: State, params: Params) -> State:
         """Returns the new state, given the parameters after an update."""
         return state
+
+    # Few methods need the functions below.
+
+    def pool_limit(self) -> int | None:
+        """The most pool rows to work with. From a larger pool, the run draws a random sample."""
+        return None
+
+    def fold_tokens(self, task: Task) -> int:
+        """How many tokens of the pool each fold's model should score, for `Folds.pool`."""
+        return 0
+
+    def review(
+        self, state: State, task: Task, round: int, evidence: Evidence, params: Params
+    ) -> tuple[State, Params | None]:
+        """Runs before `plan`. New parameters, if it returns any, also reset the optimiser."""
+        return state, None
+
+    def findings(self, state: State) -> Findings:
+        """Reads the results for the report from the last state, which holds NumPy arrays."""
+        return Findings()
+
+    def augment(self, texts: Iterable[Text], key: jax.Array) -> Iterable[Text] | None:
+        """Returns a second version of each pool text, which `loss` gets as "augmented"."""
+        return None
+
+    def rewordings(self, classes: Sequence[str], is_pair: bool) -> list[Rewording]:
+        """Lists the ways in which each labeled row is written. Predictions use the first."""
+        return []
+
+    def final_params(self, state: State, params: Params) -> Params:
+        """Returns the parameters to save, in place of the last step's `params`."""
+        return params
+
+    def advice(self, summary: Mapping[str, Any]) -> str | None:
+        """Returns a warning for the user, or None, given a round's stats and mean metrics."""
+        return None
 
 
 def cross_entropy(logits: Array, labels: Array) -> jax.Array:

@@ -11,7 +11,6 @@ import jax
 from jaxst.config import Config
 from jaxst.errors import JaxstError
 from jaxst.methods import Auto, Method
-from jaxst.methods.compat import needs_of
 from jaxst.store.settings import Flat
 from jaxst.task import heads
 from jaxst.task.checking import default_model
@@ -54,7 +53,7 @@ def presets(config: Config, method: Method, inputs: Inputs, accelerators: int | 
         if accelerators is None:
             accelerators = 0 if jax.default_backend() == "cpu" else jax.device_count()
         settings |= _grown(settings, len(inputs.pool), accelerators)
-    if config.model or default_model(config, needs_of(method), inputs) != heads.SENTENCE_MODEL:
+    if config.model or default_model(config, method.needs, inputs) != heads.SENTENCE_MODEL:
         return Presets(settings, [])
     chosen = _for_language(inputs)
     return Presets(settings | chosen.settings, chosen.notes)

@@ -17,7 +17,6 @@ from jaxst.data.tokenizing import Corpus, tokenize, tokenize_each
 from jaxst.engine.job import Job, derive_key
 from jaxst.errors import JaxstError
 from jaxst.methods.auto import guard, held_out, open_set
-from jaxst.methods.protocols import Augmenter, Reviewer, implements
 from jaxst.models import Pretrained, load_pretrained
 from jaxst.runs.teaching import make_teacher
 from jaxst.store import stored_embeddings
@@ -240,7 +239,7 @@ def _labeled_rows(task: CheckedTask, start: heads.StartingModel) -> Source | Non
 def _sampled_pool(task: CheckedTask) -> tuple[Rows | None, np.ndarray]:
     """Returns the pool rows that the method works with, and their indices in the whole pool."""
     pool = task.inputs.pool if task.needs.uses_pool else None
-    limit = task.method.pool_limit() if implements(task.method, Reviewer) else None
+    limit = task.method.pool_limit()
     if pool is None or limit is None or len(pool) <= limit:
         return pool, np.arange(len(pool or ()))
     entropy = np.asarray(jax.random.key_data(derive_key(task.config.seed, "pool")))
@@ -251,8 +250,8 @@ def _sampled_pool(task: CheckedTask) -> tuple[Rows | None, np.ndarray]:
 def _augmented(
     task: CheckedTask, pool: Rows, corpus: Callable[[Iterable[Text]], Corpus]
 ) -> Corpus | None:
-    method, key = task.method, derive_key(task.config.seed, "augment")
-    texts = method.augment(pool.each_text(), key) if implements(method, Augmenter) else None
+    method = task.method
+    texts = method.augment(pool.each_text(), derive_key(task.config.seed, "augment"))
     augmented = None if texts is None else corpus(paraphrases.preferred(pool, texts))
     if augmented is not None and len(augmented) != len(pool):
         raise JaxstError(

@@ -15,7 +15,6 @@ from jaxst.common.options import setting_names
 from jaxst.config import Config
 from jaxst.data.tables import ReadOptions
 from jaxst.methods import Method
-from jaxst.methods.compat import needs_of
 
 Flat: TypeAlias = dict[str, Any]
 
@@ -80,7 +79,7 @@ def deciding(config: Config, method: Method) -> Flat:
     if settings["classes"]:  # As a list, so that their order is compared too.
         settings["classes"] = [list(entry) for entry in settings["classes"].items()]
     free = _FREE | {section for name, section in configs.SECTIONS.items() if name != config.method}
-    if not needs_of(method).mixes_rows:
+    if not method.needs.mixes_rows:
         free.add("compute.accumulation")
     return {key: v for key, v in settings.items() if not {key, key.split(".")[0]} & free}
 

@@ -12,8 +12,6 @@ from jaxst.data.voted_classes import voted_classes
 from jaxst.data.votes import Votes, count_votes
 from jaxst.errors import JaxstError
 from jaxst.methods import Method, Needs
-from jaxst.methods.compat import needs_of
-from jaxst.methods.protocols import Reworder, implements
 from jaxst.methods.records import Rewording
 from jaxst.models.nli import ENTAILMENT_MODEL
 from jaxst.store.saved_model import Spec, read_spec
@@ -67,7 +65,7 @@ class CheckedTask:
 
 def check_task(config: Config, method: Method, inputs: Inputs) -> CheckedTask:
     """Checks that the rows suit the method, and chooses the classes and the model."""
-    needs = needs_of(method)
+    needs = method.needs
     config, notes = dataclasses.replace(config, multi_label=inputs.multi_label), list[str]()
     _check_special_labels(config, needs, inputs)
     _check_needs(config, needs, inputs)
@@ -78,9 +76,8 @@ def check_task(config: Config, method: Method, inputs: Inputs) -> CheckedTask:
     if config.weak_labels and inputs.pool and inputs.labeled is None and given is None:
         voted = _classes_from_votes(config, inputs.pool, notes)
     classes = choose_classes(given, inputs.labeled, fallback, voted, config.none_class)
-    names, rewordings = list(classes), []
-    if implements(method, Reworder):
-        rewordings = method.rewordings(names, inputs.is_pair)
+    names = list(classes)
+    if rewordings := method.rewordings(names, inputs.is_pair):
         _check_own_wording(config)
     with_labels = {role: rows for role, rows in inputs.parts.items() if role != "unlabeled"}
     labels = {

@@ -14,7 +14,7 @@ import jaxst
 from jaxst import JaxstError
 from jaxst.data import packing
 from jaxst.data.batches import build_batch
-from jaxst.methods import Method, Plan, Survey, options
+from jaxst.methods import Method, Needs, Plan, Survey, options
 from jaxst.runs.pipeline import dry_run
 
 
@@ -22,7 +22,7 @@ from jaxst.runs.pipeline import dry_run
 class Everything(Method):
     """An averaged teacher, MC dropout, augmented rows and unpacked batches in one."""
 
-    packable: ClassVar[bool] = False
+    needs: ClassVar[Needs] = Needs(packable=False)
 
     def batch_sizes(self, task):
         return {"drawn": 8, "labeled": 4}

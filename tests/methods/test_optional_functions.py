@@ -1,19 +1,16 @@
-"""A method written for the first release states its needs in attributes, and calls any hook."""
+"""A method of the user's own may override the optional functions, and call the neutral ones."""
 
 from typing import ClassVar
 
 import pytest
 
 import jaxst
-from jaxst.methods import Auto, Defaults, Findings, Method, MixText, Needs, Nest, options
-from jaxst.methods.compat import needs_of
-from jaxst.methods.protocols import Augmenter, Reviewer, implements
+from jaxst.methods import Defaults, Findings, Method, Needs, Nest, options
 
 
 @options
-class Old(Nest):
-    uses_prior: ClassVar[bool] = True
-    defaults: ClassVar[Defaults] = Defaults(folds=2)
+class Custom(Nest):
+    needs: ClassVar[Needs] = Needs(uses_prior=True, defaults=Defaults(folds=2))
 
     def pool_limit(self):
         return 60
@@ -35,18 +32,13 @@ class Old(Nest):
         return Findings(figures={"rows": len(state.scores)})
 
 
-def test_old_attributes_and_hooks_still_steer_a_run(task):
-    method = Old(**task["config"]["nest"])
+def test_the_optional_functions_steer_a_run(task):
+    method = Custom(**task["config"]["nest"])
     run = jaxst.train(task["config"], **task["rows"], method=method, class_prior="uniform")
     assert run.metrics["findings"] == {"rows": 60}
     assert run.model.predict_proba(["rain"])[0] == pytest.approx([1 / 3] * 3)
 
 
-def test_old_attributes_read_and_override_the_needs():
-    assert (Nest.needs_labels, MixText().packable, Method.uses_pool) == (True, False, True)
-    assert needs_of(Old()) == Needs(needs_labels=True, uses_prior=True, defaults=Defaults(folds=2))
-
-
-def test_a_method_has_only_the_optional_parts_that_it_defines():
-    assert [implements(m, Reviewer) for m in (Nest(), Auto(), Old())] == [False, True, True]
-    assert [implements(m, Augmenter) for m in (Nest(), MixText())] == [False, True]
+def test_a_need_outside_needs_is_refused():
+    with pytest.raises(jaxst.JaxstError, match="packable has no effect"):
+        type("Misplaced", (Method,), {"packable": False})
