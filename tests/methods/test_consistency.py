@@ -203,5 +203,5 @@ def test_mixing_partners_are_other_texts():
 )
 def test_the_empty_rows_of_more_devices_change_nothing(method, slots):
     # MixText needs a layer to mix at. The others reuse what has been compiled.
-    same = {"model": MODEL if method.packable else fakes.bag(layers=2), "slots": slots}
+    same = {"model": MODEL if method.needs.packable else fakes.bag(layers=2), "slots": slots}
     assert loss_of(method, **same, padding=3)[0] == close(loss_of(method, **same)[0])
