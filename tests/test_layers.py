@@ -8,8 +8,18 @@ import jaxst
 LAYERS = [
     *("__main__", "cli", "checks", "experiments", "estimator", "api", "classifier"),
     *("export", "runs", "serving", "task", "store"),
-    *("config", "report", "evaluation", "engine", "methods", "training", "models", "data"),
-    *("kernels", "common", "errors"),
+    *(
+        "config",
+        "report",
+        "evaluation",
+        "engine",
+        "methods",
+        "features",
+        "training",
+        "models",
+        "data",
+    ),
+    *("labeler", "kernels", "common", "errors"),
 ]
 
 

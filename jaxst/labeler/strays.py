@@ -1,0 +1,69 @@
+"""Finds strays: the pool rows that belong to no known class.
+
+Strays have nothing in common, so no cluster is fitted to them. Each row gets a closeness to its
+nearest class. The labeled rows, each with its own label hidden, show how close a row of a known
+class is, and the pool's excess of distant rows is the strays' share (Storey 2002).
+"""
+
+import jax
+import jax.numpy as jnp
+
+from jaxst.labeler._arrays import IMPOSSIBLE, TINY, mean
+from jaxst.labeler.constants import Constants
+from jaxst.labeler.evidence import Evidence
+from jaxst.labeler.geometry import Geometry
+from jaxst.labeler.guess import given_labels
+
+# A row among few others is far from its class anyway, so part of its isolation is forgiven.
+_ISOLATION_WEIGHT = 0.25
+# A class's closeness, and the spread of all closenesses, are shrunk as if by this many rows.
+_PRIOR_ROWS = 3.0
+_MOST_STRAYS, _SHARE_WITHOUT_LABELS = 0.9, 0.15
+
+
+def stray_logits(
+    constants: Constants, geometry: Geometry, evidence: Evidence, guess: jax.Array
+) -> jax.Array:
+    """The log-odds that each row is a stray, `[rows]`. `guess` holds the classes' probabilities."""
+    is_named, pool = evidence.is_none.any(), evidence.is_pool
+    labels, is_voted = given_labels(evidence)
+    # The guess places only the classes that have no labels.
+    closeness, nearest = _closeness(geometry, labels + 1e-4 * pool[:, None] * guess)
+    can_be_left_out = (labels.sum(axis=0) > 1) * (1 - evidence.is_none)
+    references = (evidence.is_sample + is_named * is_voted) * (labels @ can_be_left_out)
+    count = references.sum()
+
+    # Some classes are looser than others, so closeness is measured from the class's usual one.
+    excess = references * (closeness - mean(closeness, references))
+    totals, counts = (nearest @ (values @ nearest) - values for values in (excess, references))
+    closeness -= totals / (counts + _PRIOR_ROWS)
+    # Without references, the pool stands in for them.
+    centre = mean(closeness, references + 1e-3 * pool / (pool.sum() + TINY))
+    spreads = references + _PRIOR_ROWS * pool / (pool.sum() + TINY)
+    closeness = (closeness - centre) * jax.lax.rsqrt(
+        mean((closeness - centre) ** 2, spreads) + TINY
+    )
+
+    # Half of the known rows lie closer than the references' mean, and hardly any stray does.
+    known = 2 * mean(jax.nn.sigmoid(3 * closeness), pool)
+    errors = (1 - known) * jnp.sqrt(count + TINY) / jnp.maximum(known, 0.1)
+    needed = jnp.where(is_named, constants.stray_errors, constants.unnamed_stray_errors)
+    share = jnp.maximum(1 - known, 0) * jax.nn.sigmoid(2 * (errors - needed))
+    share += is_named * (constants.least_none_share + _SHARE_WITHOUT_LABELS / (1 + count))
+    share = jnp.clip(share, 1e-5, _MOST_STRAYS)
+
+    distance = constants.stray_distance
+    logits = jnp.log(share / (1 - share)) - distance * (closeness + distance / 2)
+    return jnp.where(evidence.has_strays * (1 - evidence.is_trusted), logits, IMPOSSIBLE)
+
+
+def _closeness(geometry: Geometry, memberships: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Minus the log of each row's square distance from its nearest class, and that class's mask."""
+    rows, masses = geometry.smoothed, memberships.sum(axis=0)
+    means = memberships.T @ rows / (masses[:, None] + TINY)
+    squares = jnp.sum(rows**2, axis=1)[:, None] - 2 * rows @ means.T + jnp.sum(means**2, axis=1)
+    # A row draws its own class's mean towards itself. This gives its distance as a new row's.
+    squares *= (masses + memberships) / jnp.maximum(masses - memberships, masses / 2 + TINY)
+    distances = jnp.where(masses > 0, jnp.log(jnp.maximum(squares, 1e-4)), -IMPOSSIBLE)
+    nearest = jax.nn.one_hot(distances.argmin(axis=1), len(masses))
+    return _ISOLATION_WEIGHT * geometry.isolation - distances.min(axis=1), nearest
