@@ -8,17 +8,8 @@ import jaxst
 LAYERS = [
     *("__main__", "cli", "checks", "experiments", "estimator", "api", "classifier"),
     *("export", "runs", "serving", "task", "store"),
-    *(
-        "config",
-        "report",
-        "evaluation",
-        "engine",
-        "methods",
-        "features",
-        "training",
-        "models",
-        "data",
-    ),
+    *("config", "report", "evaluation", "engine", "methods", "features", "training"),
+    *("models", "data"),
     *("labeler", "kernels", "common", "errors"),
 ]
 

@@ -1,4 +1,4 @@
-"""Linear discriminant analysis on soft memberships, which is a step of EM for a Gaussian mixture."""
+"""Linear discriminant analysis on soft memberships: a step of EM for a Gaussian mixture."""
 
 import jax
 import jax.numpy as jnp
