@@ -39,7 +39,7 @@ class Method:
     needs: ClassVar[Needs] = Needs()
 
     def __init_subclass__(cls) -> None:
-        if misplaced := sorted(vars(cls).keys() & Needs._fields - {"classes", "model"}):
+        if misplaced := sorted((vars(cls).keys() & Needs._fields) - {"classes", "model"}):
             raise JaxstError(f"{cls.__name__}.{misplaced[0]} has no effect. Set it in `needs`.")
 
     def init(self, task: Task, params: Params, key: jax.Array) -> State:
