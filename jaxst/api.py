@@ -11,7 +11,9 @@ from jaxst.errors import JaxstError, explaining_exhaustion
 from jaxst.methods import Method
 from jaxst.runs import pipeline
 from jaxst.runs.monitor import Callback, require_tensorboard
+from jaxst.serving.predictor import Predictor
 from jaxst.store.folder import open_folder
+from jaxst.store.saved_model import SavedModel
 from jaxst.store.settings import Request
 from jaxst.training import hosts
 
@@ -85,7 +87,11 @@ def train(
         raise JaxstError(f"{error}. Check the path, its permissions and the free space.") from error
     if model is None:
         return Run(metrics, functools.partial(load, open_folder(str(asked.out))))
-    return Run(metrics, functools.partial(Classifier, model))
+    return Run(metrics, functools.partial(_classifier, model))
+
+
+def _classifier(saved: SavedModel) -> Classifier:
+    return Classifier(Predictor(saved))
 
 
 def _names_files(source: Any) -> bool:

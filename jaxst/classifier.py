@@ -2,7 +2,7 @@
 
 import tempfile
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,8 +13,10 @@ from jaxst.data import tables
 from jaxst.data.templates import Text
 from jaxst.errors import JaxstError
 from jaxst.evaluation.explaining import Explanation
-from jaxst.serving.predictor import Predictor, check_min_confidence, open_model, optional_floats
-from jaxst.store.saved_model import SavedModel, new_folder, read_model
+from jaxst.evaluation.reference import Tally
+from jaxst.serving import counting
+from jaxst.serving.base import Served, check_min_confidence, optional_floats
+from jaxst.store.interface import new_folder
 
 
 class Classifier:
@@ -23,8 +25,8 @@ class Classifier:
     `texts` may be a list of strings or of (a, b) pairs, a DataFrame, a Dataset or a `Path`.
     """
 
-    def __init__(self, saved: SavedModel, dtype: str = "float32") -> None:
-        self._predictor = Predictor(saved, dtype)
+    def __init__(self, predictor: Served) -> None:
+        self._predictor = predictor
 
     @property
     def classes(self) -> list[str]:
@@ -98,13 +100,42 @@ class Classifier:
         check_min_confidence(min_confidence)
         return self._predictor.scores(rows, tables.ReadOptions(), _warn, min_confidence)
 
+    def shares(self, texts: Any, labeled: Any = None) -> dict[str, tuple[float, float, float]]:
+        """Each class's share of the texts, corrected for the model's mistakes.
+
+        Blank texts are not counted. Texts of no class count towards the none class, and without
+        one the shares add up to less than 1.
+
+        Args:
+          labeled: a random sample of these texts with their labels, from any source that
+            `jaxst.train` takes. With it the intervals hold whatever has changed since training.
+            Without it they assume that each class's texts look as they did then.
+
+        Returns:
+          {class: (estimate, low, high)}, as fractions of 1 with a 95% interval.
+        """
+        model, sample = self._predictor, None
+        counting.check_countable(model, labeled is not None)
+        if labeled is not None:
+            sample = counting.read_sample(model, labeled, tables.ReadOptions(), _warn)
+        tally, space = Tally.empty(len(self.classes)), model.spec.space
+        for part in self._parts(texts):
+            logits, embeddings = model.outputs(part)
+            found = space.probabilities(logits)
+            tally = tally.plus(Tally.of(space, found, model.unfamiliarity(embeddings)))
+        estimates = counting.estimate(model, tally, sample, _warn).classes
+        if sample is None:
+            _warn([counting.ASSUMPTION])
+        rows = zip(*(values.tolist() for values in estimates), strict=True)
+        return dict(zip(self.classes, rows, strict=True))
+
     def save(self, folder: str | PathLike[str], *, with_examples: bool = False) -> None:
         """Writes a model folder that `jaxst.load`, and other libraries, can open.
 
         The folder holds none of your texts, unless `with_examples` adds the labeled rows for
         `explain`.
         """
-        self._predictor.saved.write(new_folder(folder), with_examples)
+        self._predictor.write(new_folder(folder), with_examples)
 
     def __repr__(self) -> str:
         return f"Classifier(classes={self.classes!r})"
@@ -118,18 +149,19 @@ class Classifier:
         return _from_files, (files,)
 
     def _read(self, texts: Any) -> list[Text]:
+        return [text for part in self._parts(texts) for text in part]
+
+    def _parts(self, texts: Any) -> Iterator[Sequence[Text]]:
         if isinstance(texts, str):
             raise JaxstError("Pass a list of texts, such as [text], or a file as a pathlib.Path.")
         is_list = isinstance(texts, Sequence | np.ndarray)
         if is_list and len(texts) == 0:
-            return []
-        found: list[Text] = []
+            return
         spec = self._predictor.spec
         for chunk in tables.stream(texts, spec.reading(tables.ReadOptions()), spec.columns):
-            found += chunk.texts
             if not is_list:  # A list has no columns to choose from.
                 _warn(chunk.notes)
-        return found
+            yield chunk.texts
 
 
 def _warn(notes: Sequence[str]) -> None:
@@ -142,7 +174,13 @@ def load(path: str | PathLike[str], *, dtype: str = "float32") -> Classifier:
 
     With `dtype="bfloat16"` the model is faster on an accelerator, and less exact.
     """
-    return Classifier(open_model(path), dtype)
+    return Classifier(open_predictor(path, dtype))
+
+
+def open_predictor(path: str | PathLike[str], dtype: str = "float32") -> Served:
+    from jaxst.serving.predictor import Predictor, open_model
+
+    return Predictor(open_model(path), dtype)
 
 
 def _from_files(files: dict[str, bytes]) -> Classifier:
@@ -152,4 +190,4 @@ def _from_files(files: dict[str, bytes]) -> Classifier:
             path = Path(folder, name)
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)
-        return Classifier(read_model(Path(folder)))
+        return load(folder)

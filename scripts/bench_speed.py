@@ -53,13 +53,14 @@ def start_jaxst(args: argparse.Namespace) -> dict:
 
     from jaxst.checks.speed import Workload, product_rate
     from jaxst.classifier import Classifier
+    from jaxst.serving.predictor import Predictor
     from jaxst.store.saved_model import SavedModel
 
     jax.config.update("jax_cpu_enable_async_dispatch", False)
     files = {role: args.split / f"{role}.jsonl" for role in ("labeled", "unlabeled")}
     workload = Workload({**files, "model": args.model, "compute.dtype": args.dtype}, args.batch)
     setup, texts = workload.setup, read_pool(args.split)
-    classifier = Classifier(SavedModel(setup.pretrained, setup.spec, ""), args.dtype)
+    classifier = Classifier(Predictor(SavedModel(setup.pretrained, setup.spec, ""), args.dtype))
     side = 2048 if jax.default_backend() == "cpu" else 8192
     tasks.update(
         train=workload.train,

@@ -11,7 +11,8 @@ add_arguments = add_model_and_file
 
 def run(args: argparse.Namespace) -> None:
     from jaxst.runs.monitor import progress_bar
-    from jaxst.serving.predictor import Predictor, check_min_confidence, open_model
+    from jaxst.serving.base import check_min_confidence
+    from jaxst.serving.predictor import Predictor, open_model
 
     check_min_confidence(args.min_confidence)
     options, model = read_options(args), Predictor(open_model(args.folder), args.dtype)

@@ -27,7 +27,8 @@ def add_model_and_file(parser: Parser) -> None:
 def run(args: argparse.Namespace) -> None:
     from jaxst.report.tables import explanation_columns
     from jaxst.runs.monitor import progress_bar
-    from jaxst.serving.predictor import Predictor, check_min_confidence, open_model, optional_floats
+    from jaxst.serving.base import check_min_confidence, optional_floats
+    from jaxst.serving.predictor import Predictor, open_model
 
     check_min_confidence(args.min_confidence)
     options, model, done = read_options(args), Predictor(open_model(args.folder), args.dtype), 0
@@ -38,13 +39,13 @@ def run(args: argparse.Namespace) -> None:
         for chunk in tables.stream(args.file, model.spec.reading(options), model.spec.columns):
             tell(chunk.notes)
             label = f"rows {done + 1} to {done + len(chunk.texts)}"
-            logits, unfamiliarity = model.file_outputs(
-                chunk.texts, functools.partial(progress_bar, label=label)
+            logits, embeddings = model.outputs(
+                chunk.texts, track=functools.partial(progress_bar, label=label)
             )
             found = space.probabilities(logits)
             extra: dict[str, Sequence[Any]] = {
                 "reason": model.reasons(found, least),
-                "unfamiliarity": optional_floats(unfamiliarity),
+                "unfamiliarity": optional_floats(model.unfamiliarity(embeddings)),
             }
             if args.explain:
                 texts = progress_bar(chunk.texts, f"explaining {label}", unit="text")

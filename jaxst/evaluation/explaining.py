@@ -13,7 +13,6 @@ from scipy.special import logsumexp
 
 from jaxst.data.templates import Text
 from jaxst.evaluation.label_spaces import Answer, LabelSpace
-from jaxst.training.model import Outputs
 
 # Chinese and Japanese put no spaces between words, so each of their characters counts as one.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}"
@@ -54,7 +53,7 @@ class Examples(NamedTuple):
 
 def explain(
     text: Text,
-    run: Callable[[Sequence[Text]], Outputs],
+    run: Callable[[Sequence[Text]], tuple[np.ndarray, np.ndarray]],
     classes: Sequence[str],
     space: LabelSpace,
     examples: Examples | None,
@@ -63,7 +62,7 @@ def explain(
     """Explains one prediction.
 
     Args:
-      run: applies the model to texts.
+      run: gives the logits and the embeddings of texts.
       reach: how many words at the start and at the end of a text the model can read at most.
     """
     parts = (text,) if isinstance(text, str) else text
@@ -71,7 +70,7 @@ def explain(
     for found in map(WORD.findall, parts):
         for word in found[: reach[0]] + found[::-1][: reach[1]]:
             words.setdefault(word.casefold(), word)
-    logits, embeddings = map(np.asarray, run([text, *(without(text, key) for key in words)]))
+    logits, embeddings = run([text, *(without(text, key) for key in words)])
     label = int(logits[0].argmax())
     # Log-odds still move where the probability is too close to 1 to show a change.
     others = 0 if space.multi_label else logsumexp(np.delete(logits, label, axis=1), axis=1)

@@ -16,7 +16,7 @@ from jaxst.data.tables import ReadOptions, Rows
 from jaxst.errors import JaxstError
 from jaxst.experiments import draws
 from jaxst.experiments.design import TaskConfig
-from jaxst.task.inputs import only_labeled
+from jaxst.task.classes import only_labeled
 
 
 class Split(NamedTuple):

@@ -21,7 +21,8 @@ from jaxst.export.standalone import OnnxClassifier
 from jaxst.models.files import write_json
 from jaxst.models.onnx_graph import build_graph
 from jaxst.serving.predictor import Predictor
-from jaxst.store.saved_model import SavedModel, Spec, new_folder
+from jaxst.store.interface import new_folder
+from jaxst.store.saved_model import SavedModel, Spec
 
 TOLERANCE = 1e-4
 _LARGEST_FILE = 2 * 10**9  # Protocol buffers hold 2 GiB. Larger weights get a file of their own.

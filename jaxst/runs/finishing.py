@@ -16,6 +16,7 @@ from jaxst.report.tables import History, given_labels
 from jaxst.runs.earlier import TRUSTED_VOTES
 from jaxst.runs.metrics import run_metrics
 from jaxst.runs.monitor import Monitor
+from jaxst.runs.reference import reference_of
 from jaxst.runs.setup import Setup
 from jaxst.runs.updating import Update, vote_lines
 from jaxst.store import stored_embeddings
@@ -59,7 +60,8 @@ def finish(
         spec = dataclasses.replace(spec, thresholds=results.space.thresholds)
     trained = dataclasses.replace(setup.pretrained, params=to_host(outcome.model.all_params))
     card = model_card(trained, spec, metrics)
-    saved = SavedModel(trained, spec, card, _examples(task, setup), results.familiarity)
+    baseline = results.familiarity, reference_of(results, outcome.findings, len(spec.classes))
+    saved = SavedModel(trained, spec, card, _examples(task, setup), *baseline)
     if folder:
         context = _report_context(task, setup, outcome, summary)
         hosts.on_leader(lambda: _write(folder, task, setup, saved, results, metrics, context))

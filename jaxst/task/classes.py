@@ -160,6 +160,16 @@ def label_indices(rows: Rows, classes: Sequence[str]) -> np.ndarray:
     return np.array([known[label] for label in labels], np.int32)
 
 
+def only_labeled(rows: Rows, notes: list[str]) -> Rows:
+    """Keeps the rows that have a text and a label, and adds a note if it drops any."""
+    labeled = rows.without_blanks().labeled()
+    if not len(labeled):
+        raise JaxstError(f"{rows.name} has no labels to score against. Set --label-column.")
+    if len(labeled) < len(rows):
+        notes.append(f"{rows.name}: {len(rows) - len(labeled)} incomplete rows are not scored.")
+    return labeled
+
+
 def label_masks(rows: Rows, classes: Sequence[str]) -> tuple[np.ndarray, list[str]]:
     """Returns a multi-label task's masks [rows, classes and unknown labels], and those labels."""
     unknown = [name for name in rows.label_counts() if find_class(name, classes) is None]

@@ -11,7 +11,7 @@ from jaxst.data.messages import counted
 from jaxst.data.tables import ReadOptions, Roles, Rows
 from jaxst.errors import JaxstError, suggest
 from jaxst.store.sources import SourceRecord
-from jaxst.task.classes import has_several_labels
+from jaxst.task.classes import has_several_labels, only_labeled
 from jaxst.task.filled_in import with_original_texts
 from jaxst.task.reader import Reader, Source, each_source
 
@@ -182,16 +182,6 @@ def named_columns(options: ReadOptions) -> Roles:
     if any(name.isdigit() for name in (*text, pair or "")):
         text, pair = (), None
     return Roles(text, pair, None if label is None or label.isdigit() else label)
-
-
-def only_labeled(rows: Rows, notes: list[str]) -> Rows:
-    """Keeps the rows that have a text and a label, and adds a note if it drops any."""
-    labeled = rows.without_blanks().labeled()
-    if not len(labeled):
-        raise JaxstError(f"{rows.name} has no labels to score against. Set --label-column.")
-    if len(labeled) < len(rows):
-        notes.append(f"{rows.name}: {len(rows) - len(labeled)} incomplete rows are not scored.")
-    return labeled
 
 
 def _check_same_kind(parts: list[Rows]) -> None:
