@@ -16,23 +16,30 @@ def add_arguments(parser: Parser) -> None:
     add_model_and_file(parser)
 
 
-def add_model_and_file(parser: Parser) -> None:
-    parser.add_argument("folder", metavar="DIR", help="a run's folder, or its model folder")
+def add_model(parser: Parser) -> None:
+    parser.add_argument("folder", metavar="DIR", help="a run's folder, or a model's")
     parser.add_argument("file", metavar="FILE")
-    parser.flag("min_confidence", type=float, default=0.0, metavar="P", help="abstain below it")
     parser.flag("dtype", default="float32", help="or bfloat16, which is faster on an accelerator")
+
+
+def add_model_and_file(parser: Parser) -> None:
+    add_model(parser)
+    parser.flag("min_confidence", type=float, default=0.0, metavar="P", help="abstain below it")
     parser.reading_flags()
 
 
 def run(args: argparse.Namespace) -> None:
+    from jaxst.classifier import open_predictor
+    from jaxst.evaluation.reference import Tally
     from jaxst.report.tables import explanation_columns
     from jaxst.runs.monitor import progress_bar
     from jaxst.serving.base import check_min_confidence, optional_floats
-    from jaxst.serving.predictor import Predictor, open_model
+    from jaxst.serving.drift import unfamiliar_notes
 
     check_min_confidence(args.min_confidence)
-    options, model, done = read_options(args), Predictor(open_model(args.folder), args.dtype), 0
+    options, model, done = read_options(args), open_predictor(args.folder, args.dtype), 0
     classes, space, least = model.spec.classes, model.spec.space, args.min_confidence
+    tally = Tally.empty(len(classes))
     with tables.prediction_writer(
         args.out, classes, source=args.file, lists=space.multi_label, force=args.force
     ) as writer:
@@ -42,10 +49,11 @@ def run(args: argparse.Namespace) -> None:
             logits, embeddings = model.outputs(
                 chunk.texts, track=functools.partial(progress_bar, label=label)
             )
-            found = space.probabilities(logits)
+            found, unfamiliarity = space.probabilities(logits), model.unfamiliarity(embeddings)
+            tally = tally.plus(Tally.of(space, found, unfamiliarity))
             extra: dict[str, Sequence[Any]] = {
                 "reason": model.reasons(found, least),
-                "unfamiliarity": optional_floats(model.unfamiliarity(embeddings)),
+                "unfamiliarity": optional_floats(unfamiliarity),
             }
             if args.explain:
                 texts = progress_bar(chunk.texts, f"explaining {label}", unit="text")
@@ -53,3 +61,4 @@ def run(args: argparse.Namespace) -> None:
             writer.write(chunk, model.labels(found, least), found, extra)
             done += len(chunk.texts)
     tell(model.truncation_notes(model.truncated, done))
+    tell(unfamiliar_notes(model.reference, tally))

@@ -1,5 +1,6 @@
 """What a model answered on its training pool, and how it errs. New texts are compared with it."""
 
+import operator
 from typing import NamedTuple
 
 import numpy as np
@@ -43,7 +44,7 @@ class Tally(NamedTuple):
         return cls(0, *np.zeros((4, classes), int))
 
     def plus(self, other: "Tally") -> "Tally":
-        return Tally._make(a + b for a, b in zip(self, other, strict=True))
+        return Tally._make(map(operator.add, self, other))
 
 
 class Reference(NamedTuple):

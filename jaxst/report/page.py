@@ -1,21 +1,18 @@
 """`report.html`: one file with no script and no outside resource. Jinja escapes every text."""
 
 import dataclasses
-import functools
 import os
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import jinja2
-
-from jaxst.data.tables.formulas import visible
 from jaxst.evaluation.quality import ClassScores, Confusion
 from jaxst.evaluation.results import Results
 from jaxst.report import charts
+from jaxst.report.rendering import template
 from jaxst.report.summary import Summary
 
-_CHARACTERS_SHOWN, _CLASSES_SHOWN = 240, 12
+_CLASSES_SHOWN = 12
 _PATH_START = re.compile(r"(?<![\w./\\])(?:~?/(?!/)|[A-Za-z]:\\)")
 _FOLDER_END = re.compile(r"[/\\](?![\s,:;'\"]|\.?$|\.\s)")
 
@@ -61,7 +58,7 @@ def render(page: Page) -> str:
     by_class = sorted(zip(classes, page.results.by_class, strict=False), key=_weakest_first)
     shown = {"classes": classes, "by_class": by_class, "classes_shown": _CLASSES_SHOWN}
     shown["warnings"] = [without_folders(warning) for warning in page.metrics["warnings"]]
-    return _template().render(
+    return template("report.html.j2").render(
         vars(page) | plots | shown, verdict=page.results.verdict, scored=scored
     )
 
@@ -83,26 +80,3 @@ def _weakest_first(entry: tuple[str, ClassScores]) -> tuple[bool, float]:
     """Sorts by the lower of precision and recall. Classes without rows come last."""
     rows, precision, recall = entry[1]
     return not rows, min(precision or 0.0, recall or 0.0)
-
-
-def _percent(share: float | None, digits: int = 1) -> str:
-    return "\N{EN DASH}" if share is None else f"{share:.{digits}%}"
-
-
-def _cut(text: str, length: int = _CHARACTERS_SHOWN) -> str:
-    return text if len(text) <= length else text[: length - 1] + "…"
-
-
-@functools.cache
-def _template() -> jinja2.Template:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("jaxst.report"),
-        autoescape=True,
-        finalize=lambda value: visible(value) if type(value) is str else value,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters.update(percent=_percent, cut=_cut, px="{:.1f}".format, count="{:,}".format)
-    environment.globals["zip"] = zip
-    return environment.get_template("report.html.j2")

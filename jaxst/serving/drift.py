@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxst.evaluation.reference import Tally
+from jaxst.evaluation.reference import Reference, Tally
 
 # The chance of a false alarm, over all the classes together.
 _FALSE_ALARMS = 0.005
@@ -40,6 +40,17 @@ def find_drift(pool: Tally, new: Tally) -> Drift:
         bool(rise > needed(2) and new.unfamiliar.sum() >= _FEWEST_ROWS),
         (change > needed(2 * len(change))) & (extra >= _FEWEST_ROWS),
     )
+
+
+def unfamiliar_notes(reference: Reference | None, new: Tally) -> list[str]:
+    """One line, if far more texts are unfamiliar than in the pool."""
+    if not reference or not find_drift(reference.pool, new).unfamiliar:
+        return []
+    now, usual = (tally.unfamiliar.sum() / tally.rows for tally in (new, reference.pool))
+    return [
+        f"{now:.0%} of the texts are unfamiliar, against {usual:.0%} of the training pool, and may "
+        "be of new classes. `jaxst monitor` shows their groups."
+    ]
 
 
 def _angle(count: np.ndarray, rows: int) -> np.ndarray:

@@ -15,7 +15,7 @@ from jaxst.evaluation.reference import Reference, Tally, as_options
 _DRAWS, _MOST_CELLS = 400, 2_000_000
 _LEAST_ERROR = 0.03
 # The share of the texts of no class that are unfamiliar lies in this range.
-_STRAYS_NOTICED = (0.4, 0.9)
+_STRAYS_NOTICED = (0.5, 1.0)
 # Texts of no class are subtracted only if unfamiliar texts are this many standard errors too many.
 _STRAY_ERRORS = 2.5
 _PRIOR_SLOPE = 0.8
