@@ -122,8 +122,8 @@ def _scan(
             keys = lots, np.where(unfamiliarity >= UNFAMILIAR, lots, np.nan), space.margin(found)
             texts = np.fromiter(chunk.texts, object)
             kept = [
-                Kept(key, texts, found, embeddings).joined(earlier, most)
-                for key, earlier, most in zip(keys, kept or [None] * 3, sizes, strict=True)
+                Kept(key, texts, found, embeddings).joined(kept[at] if kept else None, sizes[at])
+                for at, key in enumerate(keys)
             ]
     tell(model.truncation_notes(model.truncated, tally.rows))
     if calendar.undated:

@@ -84,7 +84,7 @@ class Calendar:
     def _has_dates(self, cells: Sequence[object]) -> bool:
         """A wrong format reads some dates too, such as 03/04, so nearly all must be read."""
         days = [self._day(cell) for cell in cells if as_text(cell)]
-        return bool(days) and np.count_nonzero(days) >= 0.9 * len(days)
+        return bool(days) and days.count(0) <= 0.1 * len(days)
 
     def _day(self, cell: object) -> int:
         """The day's ordinal, or 0."""

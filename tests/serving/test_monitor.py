@@ -48,7 +48,8 @@ def test_new_classes_are_drift_and_come_as_groups(monitor, tmp_path, monkeypatch
     assert record["no_class"]["low"] < 0.25 < record["no_class"]["high"]
     assert record["classes"]["fruit"]["answers"] == 0.5
     assert record["classes"]["fruit"]["share"]["estimate"] == pytest.approx(0.25, abs=0.08)
-    assert record["accuracy"]["estimate"] == pytest.approx(0.75, abs=0.08)
+    known = 1 - record["no_class"]["estimate"]  # The model is right on all of those.
+    assert record["accuracy"]["estimate"] == pytest.approx(known, abs=0.02)
     asked = " ".join(row["text"] for row in table(tmp_path / "out/label_next.csv"))
     for word in ("brake", "flute"):
         assert any(word in " ".join(group["examples"]) for group in record["groups"])
