@@ -9,7 +9,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxst import kernels
-from jaxst.data.tables import Rows
 from jaxst.data.tokenizing import Corpus
 from jaxst.evaluation.familiarity import Familiarity
 from jaxst.evaluation.label_spaces import Answer, LabelSpace
@@ -134,19 +133,3 @@ def find_suspects(scored: Scored, rows: np.ndarray) -> list[Suspect]:
         for i in np.argsort(given, kind="stable")
         if given[i] < _DOUBTED and best[i] > _PREFERRED and not is_none[i]
     ]
-
-
-def worth_labeling(audit: Audit, pool: Rows, labeled: Rows | None, count: int) -> np.ndarray:
-    """Picks the distinct pool texts with the smallest margins, from each class in turn."""
-    by_class = np.lexsort((audit.margin, audit.label))
-    sizes = np.bincount(audit.label)
-    turns = np.arange(len(by_class)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-    seen = set() if labeled is None else set(labeled.texts())
-    chosen: list[int] = []
-    for row in by_class[np.lexsort((audit.margin[by_class], turns))]:
-        if len(chosen) == count:
-            break
-        if (text := pool.texts(row, row + 1)[0]) not in seen:
-            seen.add(text)
-            chosen.append(row)
-    return np.array(chosen, int)

@@ -1,6 +1,5 @@
-"""How unlike its training rows a text is to a model, and the groups of such texts in a pool."""
+"""How unlike its training rows a text is to a model."""
 
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,8 +9,6 @@ _TINY = 1e-6
 _SLOPE = 1.7
 # One mean describes a broad class so loosely that no text looks far from it.
 _DIRECTIONS, _ROWS_PER_DIRECTION, _SPLITTING_STEPS = 32, 40, 5
-_ROWS_PER_GROUP, _MOST_GROUPS, _FEWEST_ROWS = 30, 60, 5
-_GROUPS_SHOWN, _EXAMPLES_SHOWN = 6, 3
 
 
 class Familiarity(NamedTuple):
@@ -49,13 +46,6 @@ class Familiarity(NamedTuple):
         return 1 / (1 + cosines.__array_namespace__().exp(-distance.clip(-30, 30)))
 
 
-class Group(NamedTuple):
-    """Similar texts: how many there are, and the indices of the most central ones."""
-
-    rows: int
-    examples: list[int]
-
-
 def fit_familiarity(embeddings: np.ndarray, masks: np.ndarray) -> Familiarity | None:
     """`masks` [rows, classes] gives each row's classes. Returns None if no class has two rows."""
     centre = embeddings.mean(axis=0)
@@ -72,25 +62,6 @@ def fit_familiarity(embeddings: np.ndarray, masks: np.ndarray) -> Familiarity | 
     np.maximum.at(cosines, row, np.sum(rows[row] * _unit(sums[own] - rows[row]), axis=1))
     cosines = cosines[np.isfinite(cosines)]
     return Familiarity(centre, _unit(sums), np.array([cosines.mean(), cosines.std() + 0.01], "f"))
-
-
-def largest_groups(embeddings: np.ndarray, rows: np.ndarray) -> list[Group]:
-    """Clusters the `embeddings` by k-means, and names each one by its entry in `rows`."""
-    from sklearn.cluster import KMeans  # It is slow to import, and predicting skips it.
-
-    if len(rows) < _FEWEST_ROWS:
-        return []
-    points = _unit(embeddings)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Number of distinct clusters")
-        count = int(np.clip(len(rows) // _ROWS_PER_GROUP, 1, _MOST_GROUPS))
-        fit = KMeans(count, n_init=1, random_state=0).fit(points)
-    by_distance = np.argsort(fit.transform(points).min(axis=1), kind="stable")
-    members = (rows[by_distance[fit.labels_[by_distance] == group]] for group in range(count))
-    groups = [
-        Group(len(m), m[:_EXAMPLES_SHOWN].tolist()) for m in members if len(m) >= _FEWEST_ROWS
-    ]
-    return sorted(groups, key=lambda group: -group.rows)[:_GROUPS_SHOWN]
 
 
 def _parts(rows: np.ndarray, is_member: np.ndarray) -> np.ndarray:

@@ -15,7 +15,8 @@ from jaxst.engine.loop import Outcome
 from jaxst.engine.scoring import PoolScorer
 from jaxst.evaluation import quality
 from jaxst.evaluation.audit import Audit, Auditor, Suspect, audit_pool, find_suspects
-from jaxst.evaluation.familiarity import Familiarity, Group, fit_familiarity, largest_groups
+from jaxst.evaluation.familiarity import Familiarity, fit_familiarity
+from jaxst.evaluation.groups import Group, largest_groups
 from jaxst.evaluation.label_spaces import LabelSpace, label_space, scores
 from jaxst.evaluation.verdict import NO_PSEUDO_LABELS, Baseline, Scored, Verdict, judge
 from jaxst.evaluation.weak_labels import WeakLabelAudit, audit_weak_labels

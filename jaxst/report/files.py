@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxst.data.tables import Roles, Rows, csv_lines
-from jaxst.evaluation.audit import worth_labeling
 from jaxst.evaluation.results import Results
 from jaxst.report import tables, weak_labels
 from jaxst.report.page import Page, render
@@ -62,9 +61,10 @@ def report_files(
             for row, _, suggested, probability in results.suspects[:_EXAMPLES_SHOWN]
         ]
     if run.audit and audit is not None and pool is not None:
-        rows = worth_labeling(audit, pool, labeled, run.label_next)
+        asked = tables.rows_to_label(audit, pool, labeled, classes, run.label_next)
+        rows = np.array([row for row, _ in asked], int)
         answers, space = list(audit.answers(results.space, classes)), results.space
-        guesses = [answers[row] for row in rows]
+        guesses = [None if is_random else answers[row] for row, is_random in asked]
         made["audit.csv"] = tables.audit_table(audit, space, pool, labeled, classes, run.history)
         made["label_next.csv"] = tables.label_next_table(
             pool.take(rows), guesses, labeled, run.picked, run.classes, run.columns, space

@@ -1,5 +1,6 @@
 """The rows of `audit.csv`, `suspect_labels.csv` and `label_next.csv`. Each starts with a header."""
 
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -11,6 +12,7 @@ from jaxst.engine.ledger import Ledger
 from jaxst.evaluation.audit import Audit, Suspect
 from jaxst.evaluation.explaining import Explanation
 from jaxst.evaluation.label_spaces import Answer, LabelSpace
+from jaxst.evaluation.suggesting import Suggestion, close_calls, suggest_rows
 
 Row: TypeAlias = Sequence[Answer | float | None]
 
@@ -89,9 +91,23 @@ def suspects_table(
         ]
 
 
+def rows_to_label(
+    audit: Audit, pool: Rows, labeled: Rows | None, classes: Sequence[str], count: int
+) -> list[Suggestion]:
+    given = {label_key(name): n for name, n in (labeled.label_counts() if labeled else {}).items()}
+    label_counts = np.array([given.get(label_key(name), 0) for name in classes])
+    found = suggest_rows(
+        close_calls(audit.label, audit.margin, label_counts),
+        np.random.default_rng(label_counts.sum()).permutation(len(pool)),
+        text_of=lambda row: pool.texts(row, row + 1)[0],
+        known=labeled.texts() if labeled else (),
+    )
+    return list(itertools.islice(found, count))
+
+
 def label_next_table(
     asked: Rows,
-    guesses: Sequence[Answer],
+    guesses: Sequence[Answer | None],
     labeled: Rows | None,
     picked: np.ndarray | None,
     described: Mapping[str, str | None],
@@ -100,7 +116,8 @@ def label_next_table(
 ) -> Iterator[Row]:
     """Lists the rows to label and then the labeled ones, under the columns that the run reads.
 
-    A labeled row that an earlier run `picked` keeps a guess, by which a later run knows it.
+    A guess marks a row that a model `picked`, which later runs leave out of their estimates. A row
+    that was drawn at random has none.
     """
     header, gap = columns_to_fill_in(asked, named)
     yield [*header, *(name + "_" * (name in header) for name in ("id", "choose_from", KEY_COLUMN))]

@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxst.data.tables import Chunk
 from jaxst.data.templates import Text
-from jaxst.evaluation.familiarity import largest_groups
+from jaxst.evaluation.groups import largest_groups
 from jaxst.evaluation.label_spaces import Answer
 from jaxst.evaluation.reference import UNFAMILIAR, Tally
 from jaxst.serving import counting, shares

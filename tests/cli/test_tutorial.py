@@ -14,7 +14,7 @@ def fill_in(file, count):
     with file.open(encoding="utf-8-sig", newline="") as lines:
         rows = list(csv.DictReader(lines))
     for row in rows[:count]:
-        row["label"] = row["model_guess"]
+        row["label"] = row["model_guess"] or row["choose_from"].split(" | ")[0]
     with file.open("w", encoding="utf-8", newline="") as lines:
         writer = csv.DictWriter(lines, list(rows[0]))
         writer.writeheader()

@@ -55,10 +55,8 @@ def test_two_rounds_add_labels_without_the_encoder_and_report_the_change(
         scores += [metrics["update"]["earlier_score"], metrics["update"]["score"]]
     assert scores[1] == scores[2]
     # The picked rows stay marked, so that no later round counts them in its estimates.
-    assert (
-        pd.read_csv(runs[2] / "label_next.csv").dropna(subset=["label", "model_guess"]).shape[0]
-        == 18
-    )
+    marked = pd.read_csv(runs[2] / "label_next.csv").dropna(subset=["label", "model_guess"])
+    assert len(marked) == 2 * 6  # Three of each round's nine rows were drawn at random.
 
 
 def test_a_file_of_new_labels_adds_a_class_and_corrects_a_label(first, task, tmp_path):
@@ -78,15 +76,16 @@ def test_only_a_finished_run_can_be_updated_and_never_in_place(first, tmp_path):
         jaxst.train(update=first, out=first)
 
 
-def test_descriptions_are_no_held_out_rows_for_a_run_that_began_without_labels(task, tmp_path):
+def test_only_the_random_rows_measure_a_run_that_began_without_labels(task, tmp_path):
     pool = toy.write_csv(tmp_path / "pool.csv", [[text] for text in TRUTH], ["text"])
     settings = {"effort": "quick", "teacher.model": None, "model": task["config"]["model"]}
     jaxst.train(settings, unlabeled=pool, classes=list(toy.TOPICS), out=tmp_path / "0")
     fill_in(tmp_path / "0")
     run = jaxst.train(update=tmp_path / "0", out=tmp_path / "1")
-    assert pd.read_csv(tmp_path / "1/label_next.csv")["model_guess"].notna().all()
-    assert not run.metrics["findings"]["calibrated"]
-    assert not any("estimated" in line and "right on" in line for line in run.metrics["summary"])
+    labeled = pd.read_csv(tmp_path / "1/label_next.csv").dropna(subset="label")
+    assert (len(labeled), labeled["model_guess"].isna().sum()) == (50, 13)
+    assert "is right on an estimated" in run.metrics["summary"][0]
+    assert "from 13 " in run.metrics["summary"][0]
 
 
 def test_a_run_that_kept_its_labels_only_in_label_next_loses_none(first, tmp_path):
