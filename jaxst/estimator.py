@@ -16,11 +16,11 @@ from jaxst import config as configs
 from jaxst.api import train
 from jaxst.data import tables
 from jaxst.data.cells import parsed
-from jaxst.data.label_lists import label_lists
 from jaxst.data.labels import cell_votes
 from jaxst.data.marks import no_label_marks
 from jaxst.errors import JaxstError
 from jaxst.methods import Method
+from jaxst.task.label_lists import label_lists
 
 _WEAK = "weak"
 

@@ -12,9 +12,9 @@ from jaxst.cli.parsing import Parser, read_options, tell
 from jaxst.data import tables, votes
 from jaxst.data.answers import ClassFinder
 from jaxst.data.messages import listed, tallied
-from jaxst.data.voted_classes import voted_classes
 from jaxst.errors import JaxstError, suggest
 from jaxst.task.classes import check_class_names
+from jaxst.task.voted_classes import voted_classes
 
 
 def add_arguments(parser: Parser) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 from jaxst.cli.parsing import Parser, read_options, tell
 from jaxst.data import tables
+from jaxst.serving.writing import prediction_writer
 
 
 def add_arguments(parser: Parser) -> None:
@@ -40,7 +41,7 @@ def run(args: argparse.Namespace) -> None:
     options, model, done = read_options(args), open_predictor(args.folder, args.dtype), 0
     classes, space, least = model.spec.classes, model.spec.space, args.min_confidence
     tally = Tally.empty(len(classes))
-    with tables.prediction_writer(
+    with prediction_writer(
         args.out, classes, source=args.file, lists=space.multi_label, force=args.force
     ) as writer:
         for chunk in tables.stream(args.file, model.spec.reading(options), model.spec.columns):

@@ -8,7 +8,6 @@ import numpy as np
 from jaxst.config import Config
 from jaxst.data.messages import listed, tallied
 from jaxst.data.tables import Rows
-from jaxst.data.voted_classes import voted_classes
 from jaxst.data.votes import Votes, count_votes
 from jaxst.errors import JaxstError
 from jaxst.methods import Method, Needs
@@ -24,6 +23,7 @@ from jaxst.task.classes import (
     true_labels,
 )
 from jaxst.task.inputs import Inputs
+from jaxst.task.voted_classes import voted_classes
 
 
 @dataclasses.dataclass(frozen=True)

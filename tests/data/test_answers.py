@@ -4,7 +4,7 @@ import pytest
 
 from jaxst.data.answers import ClassFinder
 from jaxst.data.tables import MAX_CLASSES, read
-from jaxst.data.voted_classes import voted_classes
+from jaxst.task.voted_classes import voted_classes
 
 CLASSES = ["refund", "login", "lost_card", "card", "other"]
 WRAPPED = [

@@ -1,9 +1,9 @@
 import pytest
 
 from jaxst.data.tables import ReadOptions, read
-from jaxst.data.voted_classes import voted_classes
 from jaxst.data.votes import count_votes
 from jaxst.errors import JaxstError
+from jaxst.task.voted_classes import voted_classes
 
 MARKS = [-1, "-1.0", "NA", "n/a", "#N/A", "-", "?", "NaN", "NULL", "<NA>", "-999", "ABSTAIN"]
 MARKS += ["NO_LABEL", "NOT_PARSABLE", "(no label)", "unlabeled", "Label: N/A"]

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from jaxst.data import tables
-from jaxst.data.voted_classes import voted_classes
 from jaxst.data.votes import count_votes
+from jaxst.task.voted_classes import voted_classes
 
 
 def pool(cells):

@@ -1,4 +1,4 @@
-"""Reads users' texts and labels, and writes predictions.
+"""Reads users' texts and labels.
 
 The rest of jaxst imports these names from here, whichever module of `jaxst.data` defines them.
 """
@@ -8,11 +8,10 @@ from jaxst.data.formats._decoding import read_text
 from jaxst.data.labels import label_key, label_keys
 from jaxst.data.limits import MAX_CLASSES, MAX_LINE_CHARS, MAX_NESTING, MAX_TEXT_CHARS
 from jaxst.data.options import ReadOptions
-from jaxst.data.tables.formulas import GUESS_COLUMN, KEY_COLUMN
+from jaxst.data.tables.formulas import GUESS_COLUMN, KEY_COLUMN, csv_lines
 from jaxst.data.tables.reading import Chunk, read, stream
 from jaxst.data.tables.rows import Rows, concat
 from jaxst.data.tables.summary import DataSummary, overlap, summarize, text_key
-from jaxst.data.tables.writing import PredictionWriter, csv_lines, prediction_writer
 
 __all__ = [
     "GUESS_COLUMN",
@@ -23,7 +22,6 @@ __all__ = [
     "MAX_TEXT_CHARS",
     "Chunk",
     "DataSummary",
-    "PredictionWriter",
     "ReadOptions",
     "Roles",
     "Rows",
@@ -32,7 +30,6 @@ __all__ = [
     "label_key",
     "label_keys",
     "overlap",
-    "prediction_writer",
     "read",
     "read_text",
     "stream",

@@ -1,7 +1,13 @@
 """Makes cells safe to open: a spreadsheet runs no formula, and a terminal no control code."""
 
+import csv
+import io
+import json
 import re
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
+
+from jaxst.data.cells import plain
 
 # A table with this column was written by jaxst, so its apostrophes are removed on reading.
 GUESS_COLUMN = "model_guess"
@@ -32,3 +38,19 @@ def restored(cell: Any) -> Any:
     if not isinstance(cell, str):
         return cell
     return (cell[1:] if cell and disarmed(cell[1:]) == cell else cell).translate(_CONTROLS)
+
+
+def csv_lines(rows: Iterable[Sequence[Any]]) -> Iterator[str]:
+    """Each row as a line of CSV that is safe to open in a spreadsheet."""
+    for row in rows:
+        csv.writer(line := io.StringIO()).writerow(map(spreadsheet_cell, row))
+        yield line.getvalue()
+
+
+def as_string(cell: Any) -> str | None:
+    cell = plain(cell)
+    return cell if cell is None or isinstance(cell, str) else json.dumps(cell, ensure_ascii=False)
+
+
+def spreadsheet_cell(cell: Any) -> str:
+    return disarmed(as_string(cell) or "")

@@ -11,8 +11,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from jaxst.data import records
-from jaxst.data.tables import GUESS_COLUMN, csv_lines, prediction_writer, read, reading, stream
+from jaxst.data.tables import GUESS_COLUMN, csv_lines, read, reading, stream
 from jaxst.errors import JaxstError
+from jaxst.serving.writing import prediction_writer
 
 CLASSES = ["no", "yes"]
 INPUT = "id,text,Label\n007,first,no\n008,,\n009,café,yes\n"

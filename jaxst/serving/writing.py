@@ -3,11 +3,10 @@
 import contextlib
 import csv
 import functools
-import io
 import json
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -17,10 +16,10 @@ import pyarrow as pa
 from jaxst.common.atomic import replacing
 from jaxst.data.cells import plain
 from jaxst.data.sources import split_part
-from jaxst.data.tables import formulas
-from jaxst.data.tables.predictions import are_unedited_predictions
+from jaxst.data.tables.formulas import as_string, spreadsheet_cell
 from jaxst.data.tables.reading import Chunk
 from jaxst.errors import JaxstError
+from jaxst.serving.unedited import are_unedited_predictions
 
 Probabilities = list[list[float] | None]
 Columns = Mapping[str, Sequence[Any]]
@@ -104,14 +103,14 @@ class _Delimited(PredictionWriter):
             names = _header(
                 chunk, ["label", *(f"probability_{name}" for name in self.classes), *extra]
             )
-            self.rows.writerow(map(_spreadsheet_cell, names))
+            self.rows.writerow(map(spreadsheet_cell, names))
             self.has_header = True
         for at, (*cells, row) in enumerate(
             zip(*chunk.columns.values(), labels, probabilities, strict=True)
         ):
-            added = (_spreadsheet_cell(column[at]) for column in extra.values())
+            added = (spreadsheet_cell(column[at]) for column in extra.values())
             self.rows.writerow(
-                [*map(_spreadsheet_cell, cells), *(row or [""] * len(self.classes)), *added]
+                [*map(spreadsheet_cell, cells), *(row or [""] * len(self.classes)), *added]
             )
 
 
@@ -206,13 +205,6 @@ def prediction_writer(
             stack.close()
 
 
-def csv_lines(rows: Iterable[Sequence[Any]]) -> Iterator[str]:
-    """Each row as a line of CSV that is safe to open in a spreadsheet."""
-    for row in rows:
-        csv.writer(line := io.StringIO()).writerow(map(_spreadsheet_cell, row))
-        yield line.getvalue()
-
-
 def _close_quietly(writer: PredictionWriter) -> None:
     """Closes a writer that may be closed already, without hiding an earlier error."""
     for close in (writer.close, writer.file.close):
@@ -251,18 +243,9 @@ def _header(chunk: Chunk, added: Sequence[str]) -> list[str]:
     return [*names, *added]
 
 
-def _string(cell: Any) -> str | None:
-    cell = plain(cell)
-    return cell if cell is None or isinstance(cell, str) else json.dumps(cell, ensure_ascii=False)
-
-
-def _spreadsheet_cell(cell: Any) -> str:
-    return formulas.disarmed(_string(cell) or "")
-
-
 def _arrow_array(cells: list[Any], kind: pa.DataType) -> pa.Array:
     if kind == pa.string():
-        return pa.array(map(_string, cells), kind)
+        return pa.array(map(as_string, cells), kind)
     if kind == pa.float64():  # Arrow refuses to round a large integer
         return pa.array([None if cell is None else float(cell) for cell in cells], kind)
     return pa.array(cells, kind)
