@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import importlib.util
+import json
 import sys
 from collections.abc import Callable, Mapping
 from os import PathLike
@@ -116,6 +117,8 @@ class Config:
     @classmethod
     def _described_classes(cls, classes: Any) -> Any:
         """Reads "a,b", "a=about a,b=about b", a list of names, or {name: description}."""
+        if isinstance(classes, str) and classes.startswith('["'):  # A name may hold a comma there.
+            classes = json.loads(classes)
         if isinstance(classes, str):
             entries = [entry.partition("=") for entry in classes.split(",") if entry.strip()]
             if len({bool(equals) for _, equals, _ in entries}) > 1:

@@ -12,9 +12,9 @@ from jaxst.cli.parsing import Parser, read_options, tell
 from jaxst.data import tables, votes
 from jaxst.data.answers import ClassFinder
 from jaxst.data.messages import listed, tallied
-from jaxst.errors import JaxstError, suggest
+from jaxst.errors import JaxstError
 from jaxst.task.classes import check_class_names
-from jaxst.task.voted_classes import voted_classes
+from jaxst.task.voted_classes import check_weak_columns, voted_classes
 
 
 def add_arguments(parser: Parser) -> None:
@@ -30,9 +30,7 @@ def run(args: argparse.Namespace) -> None:
     options = read_options(args)
     rows = tables.read(args.file, options, labels="sought", lists=True, extra=weak, classes=classes)
     rows = rows if rows.is_multi_label else rows.with_one_label()
-    for column in set(weak) - set(rows.extras):
-        others = suggest(column, rows.unused) if rows.unused else "Add one."
-        raise JaxstError(f"{rows.name} has no column {column!r} of weak labels. {others}")
+    check_weak_columns([rows], weak)
     summary, known = tables.summarize(rows), tables.label_keys(classes)
     strays = [label for label in summary.classes if known and tables.label_key(label) not in known]
     notes = [f"Training would stop: --classes lacks {listed(strays)}."] if strays else []

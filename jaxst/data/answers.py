@@ -26,7 +26,8 @@ _WRAPPERS = [
         r"[\u201c\u2018]([^\u201c\u2018]+)[\u201d\u2019]\.?",
         rf"(?:\S+ .*?[.!\n])??[#*\s]{{0,6}}(?:final )?(?:{_FIELD})\**:(?:\*\*\s)?(.+)",
         rf"(?:the (?:{_FIELD}) is|predicted (?:{_FIELD}):) (\S+)",
-        rf"(.+?)\s\*{{0,2}}(?:{_REASON})\**:.*",
+        # Inside a name such as 'Cancel reason: price', the word follows another in lower case.
+        rf"(.+?)(?:(?<=\W)\s|\n|\s(?=\*|(?-i:[A-Z])))\*{{0,2}}(?:{_REASON})\**:.*",
     )
 ]
 _CLAUSE_END = re.compile(r"[.!;](?:\s|$)|\b(?:because|since|so|therefore)\b")

@@ -14,8 +14,8 @@ BY_WORKER = "\u241f"  # stands between a worker's name and their vote
 _INVISIBLE = dict.fromkeys(map(ord, "\0\u200b\u2060\ufeff"))
 # Matches numbers such as 1.0 and 1E+00, but not codes such as 007 and 1e5.
 _DECIMAL = re.compile(r"[+-]?\d{1,18}(\.\d*|(\.\d*)?e[+-]\d\d)|\+\d{1,18}", re.ASCII)
-# This punctuation tells classes apart, as in -1, 1.5, 1/2, A- and C#.
-_MEANINGFUL = re.compile(r"[-.](?=\d)|(?<=\d)\S(?=\d)|(?<=\w)[-#*](?!\w)")
+# This punctuation tells classes apart, as in -1, 1.5, 1/2, A-, C# and 5%.
+_MEANINGFUL = re.compile(r"[-.](?=\d)|(?<=\d)\S(?=\d)|(?<=\w)[-#*%](?!\w)")
 
 
 def label_key(label: Any) -> str:

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Collection
 
 from jaxst.data.labels import label_key, label_keys
-from jaxst.data.messages import listed
+from jaxst.data.messages import classes_flag, listed
 from jaxst.errors import JaxstError
 
 REFUSAL = re.compile(
@@ -18,7 +18,7 @@ _MARK = re.compile(
 # These words often mark a missing label, but some tasks have a class of that name.
 _DOUBTFUL = {"none", "nil", "unknown", "undefined", "missing", "blank", "empty", "todo"}
 _NUMBER = re.compile(r"[-\u2212]?\d+(\.\d+)?")
-_REGION = re.compile(r"(?!no|ok)[a-z]{2}|emea|apac|latam")
+_REGION = re.compile(r"(?!no|ok)[a-z]{2}|emea|apac|latam|europe|asia|africa|oceania")
 
 
 def is_mark(label: object) -> bool:
@@ -40,10 +40,9 @@ def no_label_marks(labels: Collection[str], classes: Collection[str], place: str
     unsure += [m for m in marks if len(classes) < 2 and _may_be_class(label_key(m), others)]
     if unsure:
         names = [*classes, *(n for n in labels if n in unsure or label_key(n) in others - known)]
-        shown = ",".join(names if len(names) <= 20 else [*unsure, "..."])
         raise JaxstError(
             f"{place}: {listed(unsure)} may be a class, or may mark the rows that have no label. "
-            f"If it is a class, list all the classes: --classes {shlex.quote(shown)}. "
+            f"If it is a class, list all the classes: {classes_flag(names)}. "
             f"If it is not, pass --no-label {shlex.quote(','.join(unsure))}."
         )
     return marks

@@ -1,6 +1,8 @@
 """Helpers that format counts, names and row numbers for notes and errors."""
 
 import itertools
+import json
+import shlex
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
@@ -27,6 +29,14 @@ def tallied(counts: Mapping[str, int], most: int = 20) -> str:
     """Like `listed`, with each name's count."""
     shown = ", ".join(f"{quoted(n)} ({c:,})" for n, c in itertools.islice(counts.items(), most))
     return shown if len(counts) <= most else f"{shown} and {len(counts) - most:,} more"
+
+
+def classes_flag(names: Collection[str]) -> str:
+    """The flag that lists `names`, as typed in a shell. Of many names, it shows the first few."""
+    shown = [*names] if len(names) <= 20 else [*itertools.islice(names, 3), "..."]
+    is_plain = not any("," in name or "=" in name or name.startswith("[") for name in names)
+    value = ",".join(shown) if is_plain else json.dumps(shown, ensure_ascii=False)
+    return f"--classes {shlex.quote(value)}"
 
 
 @dataclass

@@ -128,6 +128,7 @@ def _for_drawn_rows(config: configs.Config, data: TaskData) -> configs.Config:
     """Adapts `config` to rows that are already read, and names the classes of the whole task."""
     classes = choose_classes(config.classes, data.train, config.template.default_classes)
     reading = configs.DataConfig(
+        clean=data.clean,
         max_length=config.data.max_length,
         truncation=config.data.truncation,
         windows=config.data.windows,

@@ -13,6 +13,7 @@ from jaxst.common.options import Count, Natural, NonNegative, options, validated
 from jaxst.data.tables import ReadOptions
 from jaxst.data.yaml_files import read_yaml
 from jaxst.errors import JaxstError, located, suggest
+from jaxst.store.settings import Stored
 
 Settings = dict[str, Any]
 
@@ -124,8 +125,10 @@ class Design:
     def baseline_of(self, method: str) -> str:
         return self.methods[method].baseline or self.baseline
 
-    def read_options(self, task: str) -> configs.DataConfig:
-        return _read_options(configs.parse(self.settings, self.tasks[task].settings))
+    def read_options(self, task: str, begun: Stored | None = None) -> configs.DataConfig:
+        """Unless the config says otherwise, rows are cleaned as for the cell that has `begun`."""
+        kept = {"data.clean": begun.resolved["data.clean"]} if begun else {}
+        return _read_options(configs.parse(kept, self.settings, self.tasks[task].settings))
 
 
 def read_design(path: str | PathLike[str]) -> Design:

@@ -73,6 +73,11 @@ class ExperimentFolder:
             return Stored(record["given"], settings)
         return None
 
+    def task_settings(self, task: str) -> Stored | None:
+        """Returns the settings of any cell of the task that has begun."""
+        homes = sorted((self.path / "cells" / task).glob("*/*"))
+        return self.settings(f"{task}/{home.parent.name}/{home.name}" for home in homes)
+
     def resolved(self, cells: Iterable[Cell]) -> Flat:
         """Returns the resolved settings of the first of `cells` that has a run."""
         records = (RunFolder(self.run_path(cell)).record() for cell in cells)
@@ -117,6 +122,7 @@ class ExperimentFolder:
         if record["format"] == 1:
             identity, run = record["identity"], epath.Path(home / "run")
             record["given"], record["identity"] = first_release.upgraded(identity, identity, run)
+        record["identity"].setdefault("data.clean", False)  # Earlier releases cleaned nothing.
         return record
 
     def _home(self, cell: Cell) -> Path:

@@ -41,7 +41,8 @@ def run_experiment(
     for name, task in design.tasks.items():
         with located(f"tasks.{name}"):
             classes = configs.parse(design.settings, task.settings).named_classes
-            data[name] = read_task(task, design.read_options(name), say, classes)
+            options = design.read_options(name, folder.task_settings(name))
+            data[name] = read_task(task, options, say, classes)
     cells = [
         cell for name in data for cell in task_cells(design, name, data[name], folder.settings)
     ]

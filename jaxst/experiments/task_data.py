@@ -13,10 +13,11 @@ from jaxst.data import paraphrases, tables
 from jaxst.data.cells import as_text
 from jaxst.data.options import Labels
 from jaxst.data.tables import ReadOptions, Rows
-from jaxst.errors import JaxstError
+from jaxst.data.tables.rows import check_same_kind
 from jaxst.experiments import draws
 from jaxst.experiments.design import TaskConfig
 from jaxst.task.classes import only_labeled
+from jaxst.task.filled_in import with_labels
 
 
 class Split(NamedTuple):
@@ -37,6 +38,7 @@ class TaskData:
       tests: The rows to score, by the name of their test set.
       contents: The `draws.content` of each training row.
       held_out: The `draws.content` of every test row, scored or not. These are never drawn.
+      clean: Whether the rows were read with `data.clean`.
     """
 
     task: TaskConfig
@@ -44,6 +46,7 @@ class TaskData:
     tests: dict[str, Rows]
     contents: list[str]
     held_out: set[str]
+    clean: bool
 
     def split(self, seed: int, pool_labels: bool) -> Split:
         """Draws the rows for `seed`. With `pool_labels`, the pool joins the labeled rows too."""
@@ -53,7 +56,7 @@ class TaskData:
         shown = draw.labeled + draw.pool if pool_labels else draw.labeled
         labeled = _take(self.train, shown).without_blanks().labeled()
         pool = _take(self.train, draw.pool).without_blanks()
-        return Split(labeled or None, _without_labels(pool) or None, pool.labels())
+        return Split(labeled or None, with_labels(pool, [None] * len(pool)) or None, pool.labels())
 
     def digest(self) -> str:
         """A hash of the training rows and test texts, which together decide what a seed draws."""
@@ -78,11 +81,7 @@ def read_task(
     tests, held_out = {}, set()
     for name, source in task.test.items():
         rows, texts = read(source, "required")
-        if rows.is_pair != train.is_pair:
-            raise JaxstError(
-                f"Only one of {train.name} and {rows.name} has pairs of texts. Give them the same "
-                "columns, or set data.text_column and data.pair_column."
-            )
+        check_same_kind([train, rows])
         notes: list[str] = []
         tests[name] = only_labeled(_take(rows, draws.draw_test(texts, task.test_rows)), notes)
         held_out.update(texts)
@@ -93,7 +92,7 @@ def read_task(
             f"{train.name}: {repeats} texts differ from a test text only in spacing. A run "
             "that draws one is not scored on that test text."
         )
-    return TaskData(task, train, tests, contents, held_out)
+    return TaskData(task, train, tests, contents, held_out, options.clean)
 
 
 def _raw_contents(rows: Rows, source: str, options: ReadOptions) -> Iterator[str]:
@@ -111,10 +110,3 @@ def _raw_contents(rows: Rows, source: str, options: ReadOptions) -> Iterator[str
 
 def _take(rows: Rows, numbers: list[int]) -> Rows:
     return dataclasses.replace(rows, table=rows.table.take(pa.array(numbers, pa.int64())))
-
-
-def _without_labels(rows: Rows) -> Rows:
-    blank = pa.nulls(len(rows), pa.string())
-    return dataclasses.replace(
-        rows, table=rows.table.drop_columns("label").append_column("label", blank)
-    )

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 import numpy as np
 
 from jaxst.data import tables
-from jaxst.data.messages import Places, counted, listed, quoted
+from jaxst.data.messages import Places, classes_flag, counted, listed, quoted
 from jaxst.data.tables import Rows
 from jaxst.errors import JaxstError, suggest
 
@@ -68,9 +68,10 @@ def check_class_names(counts: Mapping[str, int], known: Collection[str], place: 
     keys = tables.label_keys(known)
     for label, fault in _doubts(counts, known):
         if tables.label_key(label) not in keys:
+            names = [*known, *(name for name in counts if tables.label_key(name) not in keys)]
             raise JaxstError(
                 f"{place}: the label {quoted(label)} looks like {fault}. "
-                "If it is a class, list all the classes with --classes."
+                f"If it is a class, list all the classes: {classes_flag(names)}."
             )
 
 
@@ -86,8 +87,11 @@ def _doubts(counts: Mapping[str, int], known: Collection[str]) -> Iterator[tuple
             recurs = separator in ",;|" and any(uses[piece] > 1 for piece in found)
             if len(found) > 1 and (recurs or found <= keys):
                 yield label, f"several labels. If it is, pass --label-separator '{separator}'"
+    # A digit, or a last letter or sign, often tells classes apart, as in 'Grade B' and 'Grade C'.
     large = [*known, *(label for label, count in counts.items() if count >= _LARGE_CLASS)]
-    for label in [c for c, count in counts.items() if count == 1 and not re.search(r"\d|\W$", c)]:
+    for label in [
+        c for c, count in counts.items() if count == 1 and not re.search(r"\d|\W\w?$", c)
+    ]:
         alike = [name for name in large if abs(len(name) - len(label)) <= 1]
         for name in difflib.get_close_matches(label, alike, 1, _TYPO_SIMILARITY):
             yield label, f"a typo for {quoted(name)}. Correct its row"

@@ -9,11 +9,13 @@ from jaxst.config import DataConfig
 from jaxst.data import paraphrases, tables
 from jaxst.data.messages import counted
 from jaxst.data.tables import ReadOptions, Roles, Rows
-from jaxst.errors import JaxstError, suggest
+from jaxst.data.tables.rows import check_same_kind
+from jaxst.errors import JaxstError
 from jaxst.store.sources import SourceRecord
 from jaxst.task.classes import has_several_labels, only_labeled
 from jaxst.task.filled_in import with_original_texts
 from jaxst.task.reader import Reader, Source, each_source
+from jaxst.task.voted_classes import check_weak_columns
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,7 +77,6 @@ def read_inputs(
     sources = [s._replace(rows=with_original_texts(s.rows, originals)) for s in sources] + pools
 
     parts = [source.rows for source in sources if source.gives_labels]
-    _check_same_kind(parts)
     if parts and not multi_label:
         multi_label = has_several_labels(tables.concat(parts))
     sources = [in_label_space(source, multi_label, reader.notes) for source in sources]
@@ -105,8 +106,8 @@ def gathered(
     if test is not None:
         sources = [*sources, scored := reader.test(test)]
         held_out = only_labeled(scored.rows if multi_label else scored.rows.with_one_label(), notes)
-    _check_same_kind([*labeled, *pools, *([held_out] if held_out else [])])
-    _check_weak_columns(pools, reader.weak_labels)
+    check_same_kind([*labeled, *pools, *([held_out] if held_out else [])])
+    check_weak_columns(pools, reader.weak_labels)
     labeled = [paraphrases.detached(rows) for rows in labeled if len(rows)]
     pools = [rows.without_lists() for rows in pools if len(rows)]
     if options.paraphrase_column:
@@ -169,25 +170,9 @@ def _limited(pool: Rows, most: int | None, notes: list[str]) -> Rows:
     return pool.head(most or len(pool))
 
 
-def _check_weak_columns(pools: Sequence[Rows], columns: Sequence[str]) -> None:
-    for column in columns:
-        if pools and not any(column in rows.extras for rows in pools):
-            others = suggest(column, pools[-1].unused) if pools[-1].unused else "Add one."
-            raise JaxstError(f"{pools[-1].name} has no column {column!r} of weak labels. {others}")
-
-
 def named_columns(options: ReadOptions) -> Roles:
     """The columns that the user chose by name. A position would not fit another file."""
     text, pair, label = options.text_column, options.pair_column, options.label_column
     if any(name.isdigit() for name in (*text, pair or "")):
         text, pair = (), None
     return Roles(text, pair, None if label is None or label.isdigit() else label)
-
-
-def _check_same_kind(parts: list[Rows]) -> None:
-    kinds = {rows.is_pair: rows.name for rows in parts}
-    if len(kinds) > 1:
-        raise JaxstError(
-            f"{kinds[True]} has pairs of texts, but {kinds[False]} has single texts. "
-            "Give them the same columns, or set --text-column and --pair-column."
-        )

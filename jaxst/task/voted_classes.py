@@ -11,6 +11,7 @@ from jaxst.data.labels import label_key, loose_key, spelling, usual_spellings
 from jaxst.data.marks import REFUSAL, is_mark, no_label_marks
 from jaxst.data.tables import Rows
 from jaxst.data.votes import each_vote
+from jaxst.errors import JaxstError, suggest
 
 # A value is a class if it is this common beside the median one, or is one of the two commonest.
 _RAREST_CLASS = 0.05
@@ -37,3 +38,10 @@ def voted_classes(
 def _class_name(vote: str) -> str | None:
     name = spelling(unwrapped(vote))
     return None if not name or is_sentence(name) or REFUSAL.search(label_key(name)) else name
+
+
+def check_weak_columns(pools: Sequence[Rows], columns: Sequence[str]) -> None:
+    for column in columns:
+        if pools and not any(column in rows.extras for rows in pools):
+            others = suggest(column, pools[-1].unused) if pools[-1].unused else "Add one."
+            raise JaxstError(f"{pools[-1].name} has no column {column!r} of weak labels. {others}")

@@ -56,3 +56,11 @@ def test_telling_html_takes_linear_time(piece):
     assert not is_html(piece * 100_000 + "x")
     assert not is_html("<p></" + piece * 100_000 + "x")
     assert time.process_time() - began < 1
+
+
+def test_pages_in_class_folders_are_skipped_without_cleaning(tmp_path):
+    for name in ("a/1.txt", "a/2.html", "b/3.txt"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(f"<p>{name}</p>")
+    assert read(tmp_path).texts() == ["a/1.txt", "a/2.html", "b/3.txt"]
+    assert read(tmp_path, ReadOptions(clean=False)).texts() == ["<p>a/1.txt</p>", "<p>b/3.txt</p>"]

@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import dataclasses
 import functools
 import io
 import json
@@ -430,3 +431,25 @@ def test_the_papers_configs_are_valid_and_documented(pytestconfig):
     local = {model for model in models if model.startswith("runs/")}
     assert local == {config.parse(file).out + "/model" for file in teachers} != set()
     assert [file.name for file in designs + teachers if file.name not in docs] == []
+
+
+def test_a_folder_from_before_the_cleaning_keeps_its_rows(tmp_path, design, monkeypatch):
+    rows = [(f"<p>{text}</p>", f"**{label}**") for text, label in toy.rows(40, 0)]
+    train = toy.write_csv(tmp_path / "train.csv", rows[:30], ["words", "kind"])
+    test = toy.write_csv(tmp_path / "test.csv", rows[30:], ["words", "kind"])
+    design = with_task(design, train=train, test=test) | {"methods": {"zero-shot": None}}
+    ran = []
+
+    def begin(cell, cells, data, folder, keep_model):
+        ran.append((cell.config.data.clean, data.train.texts()[0], [*cell.config.classes]))
+        identity = {key: value for key, value in cell.identity.items() if key != "data.clean"}
+        folder.record(dataclasses.replace(cell, identity=identity, given={}), None)
+        folder.run_path(cell).mkdir(exist_ok=True)
+        (folder.run_path(cell) / "run.json").touch()
+
+    monkeypatch.setattr(running, "_run_cell", begin)
+    uncleaned = design | {"settings": design["settings"] | {"data.clean": False}, "seeds": 1}
+    for config_file in (uncleaned, design):
+        status, _, err = command(tmp_path, config_file)
+        assert status == 0, err
+    assert ran == [(False, rows[0][0], ["**fruit**", "**sport**", "**weather**"])] * 3

@@ -1,6 +1,8 @@
+import shlex
+
 import pytest
 
-from jaxst.config import DataConfig
+from jaxst.config import DataConfig, parse
 from jaxst.errors import JaxstError
 from jaxst.task.classes import check_class_names
 from jaxst.task.inputs import read_inputs
@@ -34,7 +36,42 @@ def test_a_label_that_suggests_a_misread_is_refused_unless_it_is_a_known_class(o
         ["C", "C#", "C++"],
         ["class_10", "class_11", "class_1"],
         ["relevant", "irrelevant"],
+        ["Grade A", "Grade B", "Grade C"],
     ],
 )
 def test_ordinary_classes_pass_even_with_one_row(names):
     assert check_class_names(dict.fromkeys(names, 9) | {names[-1]: 1}, (), "a file") is None
+
+
+def labeled_as(names):
+    return [(f"text {row}", name) for row, name in enumerate(names * 4)]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["Yes, definitely", "Yes, somewhat", "No"],
+        ["Billing|Refund", "Billing|Invoice"],
+        ["none", "age >= 65", "Food, Drink"],
+        ["NA", "Europe", "Asia"],
+        ["Agree", "Disagree", "Don't know"],
+    ],
+)
+def test_the_classes_that_a_refusal_spells_out_are_accepted(names):
+    with pytest.raises(JaxstError) as refusal:
+        read_inputs(None, labeled_as(names), None, DataConfig())
+    flag = str(refusal.value).partition("--classes ")[2].partition(". If")[0].removesuffix(".")
+    classes = parse({"classes": shlex.split(flag)[0]}).named_classes
+    inputs = read_inputs(None, labeled_as(names), None, DataConfig(), classes=classes)
+    assert classes == list(inputs.labeled.label_counts()) == names
+
+
+def test_a_name_that_holds_the_word_reason_stays_whole():
+    names = ["Cancel reason: price", "Cancel reason: quality", "Low confidence: retry"]
+    inputs = read_inputs(None, labeled_as(names), None, DataConfig())
+    assert list(inputs.labeled.label_counts()) == names
+
+
+def test_a_note_says_that_labels_were_unwrapped():
+    inputs = read_inputs(None, labeled_as(["Topic: a", "Topic: b"]), None, DataConfig())
+    assert "Read the label 'Topic: a' as 'a'" in inputs.notes[0]

@@ -67,8 +67,8 @@ class TextFile:
                     )
                 if not line.isascii() and re.search("[\udc80-\udcff]", line):
                     raise JaxstError(
-                        f"{self.name}, line {number}: not valid {self.encoding}. Save the file as "
-                        "UTF-8, or name its encoding with --encoding."
+                        f"{self.name}, line {number}: not valid {self.encoding}. Correct that "
+                        "line, or save the whole file in one encoding (see --encoding)."
                     )
                 if number == 1:
                     fenced = bool(_FENCE.fullmatch(line))
@@ -78,18 +78,21 @@ class TextFile:
                 yield line.removeprefix("\ufeff")
 
 
-def text_file(path: Location, name: str, encoding: str | None) -> TextFile:
-    """Has chardet choose the encoding. `encoding` overrides any choice but a Unicode one."""
+def text_file(path: Location, name: str, encoding: str | None, forced: bool = False) -> TextFile:
+    """Has chardet choose the encoding. `encoding` overrides any choice but a Unicode one.
+
+    If it is `forced`, it also overrides UTF-8 without a byte-order mark.
+    """
     with _decompressed(path, name) as file:
         # ASCII says nothing about the encoding, so the sample leaves out most of it.
-        head, blocks = (
-            file.read(_BLOCK_BYTES),
-            iter(functools.partial(file.read, _BLOCK_BYTES), b""),
-        )
+        blocks = iter(functools.partial(file.read, _BLOCK_BYTES), b"")
+        head = next(blocks, b"")
         telling = itertools.islice(itertools.filterfalse(bytes.isascii, blocks), _BLOCKS)
         sample = b"".join([head, *telling]).replace(b"\x1b", b" ")  # Colour codes are text too.
     found = chardet.detect(sample, include_encodings=_CANDIDATES.split(), compat_names=False)
-    if (guess := found["encoding"] or "").startswith("utf"):
+    if (guess := found["encoding"] or "") == "utf-8" and encoding and forced:
+        return TextFile(path, name, encoding, (f"Read as {encoding}, but it looks like UTF-8.",))
+    if guess.startswith("utf"):
         return TextFile(path, name, guess)
     if encoding or guess == "ascii":
         return TextFile(path, name, encoding or guess)

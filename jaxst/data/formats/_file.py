@@ -51,6 +51,6 @@ class File:
 
     @functools.cached_property
     def text(self) -> TextFile:
-        text = text_file(self.path, self.name, self.options.encoding)
+        text = text_file(self.path, self.name, self.options.encoding, not self.options.clean)
         self.notes.extend(text.notes)
         return text

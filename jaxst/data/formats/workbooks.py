@@ -64,11 +64,8 @@ def _load(file: File) -> tuple[dict[str, Sheet], set[str]]:
         sheets = [s for s in book.sheets_metadata if s.typ == calamine.SheetTypeEnum.WorkSheet]
         hidden = {s.name for s in sheets if s.visible != calamine.SheetVisibleEnum.Visible}
         loaded = {s.name: book.get_sheet_by_name(s.name) for s in sheets}
-        if (
-            zipfile.is_zipfile(raw)
-            and "content.xml" in (archive := zipfile.ZipFile(raw)).namelist()
-        ):
-            merges = _ods_merges(archive.open("content.xml"))
+        if zipfile.is_zipfile(raw) and (content := zipfile.Path(raw, "content.xml")).exists():
+            merges = _ods_merges(content.open("rb"))
         else:
             merges = {title: _excel_merges(sheet) for title, sheet in loaded.items()}
         return {title: _cells(sheet, merges[title]) for title, sheet in loaded.items()}, hidden

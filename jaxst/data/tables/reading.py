@@ -13,7 +13,14 @@ from jaxst.data.answers import ClassFinder, answer_labels, is_sentence, unwrappe
 from jaxst.data.cells import as_text, plain
 from jaxst.data.columns import Roles, choose_roles, find_id
 from jaxst.data.html import is_html, visible_text
-from jaxst.data.labels import cell_votes, label_key, label_keys, loose_key, usual_spellings
+from jaxst.data.labels import (
+    cell_labels,
+    cell_votes,
+    label_key,
+    label_keys,
+    loose_key,
+    usual_spellings,
+)
 from jaxst.data.limits import MAX_CLASSES, MAX_TEXT_CHARS
 from jaxst.data.marks import no_label_marks
 from jaxst.data.messages import Places, counted, listed, quoted
@@ -112,6 +119,7 @@ def read(
             return pa.record_batch([*columns, found, single_labels(found)], schema=schema)
 
         table = spool(map(batch, _chunks(opened, roles, options)), schema)
+    opened.records.notes.extend(read_labels.notes)
     used = {*roles.text, roles.pair, roles.label, *kept.values()}
     unused = tuple(name for name in opened.records.schema.names if name not in used)
     rows = Rows(
@@ -247,9 +255,9 @@ def _with_classes_only(rows: Rows, classes: Collection[str]) -> Rows:
     usual = usual_spellings(short | dict.fromkeys(classes, len(rows) + 1), loose_key)
     found = list(dict.fromkeys(usual.values()))
     find = ClassFinder(found)
-    for label in [
-        label for label in counts if label not in names and label_key(label) not in known
-    ]:
+    for label in counts:
+        if label in names or label_key(label) in known:
+            continue
         if label in short:
             names[label] = usual[label] if has_letters(label) else label  # "(1)" may be -1.
         elif find.named_in(label):
@@ -267,14 +275,14 @@ class _LabelReader:
         self.literal = label_keys([*classes, *options.no_label])
         self.known: dict[object, list[str] | None] = {}
         self.keys: set[str] = set()
+        self.notes: list[str] = []
 
     def __call__(self, row: _Row) -> list[str] | None:
         if self.column is None:
             return None
         cell = row.record.get(self.column)
-        if (
-            key := cell if isinstance(cell, str) else (repr(cell := plain(cell)),)
-        ) not in self.known:
+        key = cell if isinstance(cell, str) else (repr(cell := plain(cell)),)
+        if key not in self.known:
             items = unwrapped(cell) if isinstance(cell, dict) else cell
             items = items if isinstance(items, list) else [items]
             if any(isinstance(item, list | dict) for item in items):
@@ -282,8 +290,13 @@ class _LabelReader:
                     f"{self.name}, row {row.number}: {quoted(self.column)} holds objects or spans, "
                     "not class names. Name a column of labels with --label-column."
                 )
-            self.known[key] = answer_labels(cell, self.options, self.literal)
-            self.keys |= label_keys(self.known[key] or ())
+            self.known[key] = found = answer_labels(cell, self.options, self.literal)
+            self.keys |= label_keys(found or ())
+            if found and not self.notes and found != cell_labels(cell, self.options):
+                self.notes.append(
+                    f"Read the label {quoted(as_text(cell))} as {listed(found)}, and others like "
+                    "it. To keep a class as typed, list it in --classes."
+                )
             if len(self.keys) > MAX_CLASSES:
                 raise JaxstError(
                     f"{self.name}: {quoted(self.column)} has more than the limit of "

@@ -147,11 +147,10 @@ class Rows:
             notes = (*notes, f"No class was chosen on {empty}: read as unlabeled.")
         return dataclasses.replace(self.without_lists(), notes=notes)
 
-    def with_lists(self, labels: Sequence[Sequence[str | None] | None]) -> "Rows":
-        return self._with_column("labels", labels)
-
     def with_extra(self, name: str, cells: Sequence[Sequence[str | None] | None]) -> "Rows":
-        return self._with_column(EXTRA + name, cells)
+        table = self.without_extra(name).table
+        column = pa.array(cells, pa.list_(pa.string()))
+        return dataclasses.replace(self, table=table.append_column(EXTRA + name, column))
 
     def without_lists(self) -> "Rows":
         return dataclasses.replace(self, table=self.table.drop_columns(["labels"] * self.has_lists))
@@ -228,11 +227,6 @@ class Rows:
         has_column = name in self.table.column_names
         return self.table[name].to_pylist() if has_column else [None] * len(self)
 
-    def _with_column(self, name: str, lists: Sequence[Sequence[str | None] | None]) -> "Rows":
-        table = self.table.drop_columns([name] * (name in self.table.column_names))
-        column = pa.array(lists, pa.list_(pa.string()))
-        return dataclasses.replace(self, table=table.append_column(name, column))
-
     def _where(self, keep: Callable[[pa.RecordBatch], pa.Array]) -> "Rows":
         if all(keep(batch).false_count == 0 for batch in self.batches()):
             return self
@@ -246,19 +240,21 @@ def single_labels(lists: Sequence[Sequence[str] | None]) -> list[str | None]:
 def concat(parts: Sequence[Rows]) -> Rows:
     """The rows of `parts`, one after another, without copying their texts."""
     parts = [part for part in parts if len(part)] or parts[:1]
-    first = parts[0]
-    for part in parts:
-        if part.is_pair != first.is_pair:
-            pairs, singles = (part, first) if part.is_pair else (first, part)
-            raise JaxstError(
-                f"{pairs.name} has pairs of texts, but {singles.name} has single texts. "
-                "Choose the same columns in both with --text-column and --pair-column."
-            )
+    check_same_kind(parts)
     if len(parts) == 1:
-        return first
+        return parts[0]
     name = " and ".join(dict.fromkeys(part.name for part in parts))
     notes = tuple(dict.fromkeys(note for part in parts for note in part.notes))
     table = pa.concat_tables((part.table for part in parts), promote_options="default")
     id_column = next(filter(None, (part.id_column for part in parts)), None)
     numbers = np.concatenate([part.numbers for part in parts])
     return Rows(table, name, notes, kept=numbers, id_column=id_column).with_usual_spellings()
+
+
+def check_same_kind(parts: Sequence[Rows]) -> None:
+    kinds = {rows.is_pair: rows.name for rows in parts}
+    if len(kinds) > 1:
+        raise JaxstError(
+            f"{kinds[True]} has pairs of texts, but {kinds[False]} has single texts. "
+            "Give them the same columns, or set --text-column and --pair-column."
+        )

@@ -11,7 +11,7 @@ from jaxst.data.messages import listed
 from jaxst.data.names import SPLITS, name_key
 from jaxst.data.records import Record, Records, string_schema
 
-_TEXT_EXTENSION = re.compile(r"(\.(txt|text|md|eml|html?|\d+))?")
+_TEXT_EXTENSION = re.compile(r"(\.(txt|text|md|eml|\d+))?")
 _UNLABELED = {"unlabeled", "unlabelled", "unsup"}
 
 
@@ -54,4 +54,5 @@ def _classes(folder: File) -> dict[str, File]:
 
 
 def _is_text(file: File) -> bool:
-    return file.path.is_file() and bool(_TEXT_EXTENSION.fullmatch(file.extension))
+    is_page = file.options.clean and file.extension in (".html", ".htm")
+    return file.path.is_file() and (is_page or bool(_TEXT_EXTENSION.fullmatch(file.extension)))

@@ -122,9 +122,7 @@ def _annotations(table: Table, found: list[str]) -> Export:
     if table.options.clean and (label := table.find("label", "labels")) and label not in ratings:
         found = [column for column in found if column not in ratings]
     questions = found or _flat_questions(table, candidates, annotation)
-    questions = [
-        column for column in questions if column in found or column not in ratings
-    ] or questions
+    questions = [c for c in questions if c in found or c not in ratings] or questions
     # If nobody has annotated yet, the user may ask for the imported labels.
     is_annotated = not table.options.label_column or table.profile(annotation or "").count
     possible = [

@@ -56,6 +56,9 @@ def test_one_bad_byte_in_utf8_is_refused_rather_than_garbling_the_rest(save):
 
 def test_the_option_is_for_the_files_that_are_not_unicode(save):
     assert read(save(TABLE), ReadOptions(encoding="cp1251")).texts() == [TEXT]
+    forced = read(save("café", "pool.txt"), ReadOptions(encoding="cp1252", clean=False))
+    assert forced.texts() == ["cafÃ©"]
+    assert "looks like UTF-8" in forced.notes[0]
 
 
 def test_an_unknown_encoding_is_refused():
