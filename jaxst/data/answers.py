@@ -12,7 +12,7 @@ from jaxst.data.options import ReadOptions
 
 _MOST_LAYERS = 8
 _KEY_RANKS = (*LABEL_RANKS, {"answer", "classification", "prediction", "displayname", "name"})
-_FIELD = "labels?|category|class|classification|answer|intent|topic|sentiment|prediction"
+_FIELD = "labels?|category|class|classification|answer|intent|topic|sentiment|prediction|output"
 _REASON = "reason|reasoning|explanation|rationale|justification|confidence"
 # Each pattern's last group holds the answer. Thoughts that were cut short hold none.
 _WRAPPERS = [

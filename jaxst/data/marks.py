@@ -17,6 +17,7 @@ _MARK = re.compile(
 )
 # These words often mark a missing label, but some tasks have a class of that name.
 _DOUBTFUL = {"none", "nil", "unknown", "undefined", "missing", "blank", "empty", "todo"}
+_DOUBTFUL |= {"unk", "unassigned", "unclassified", "no class", "no_class", "not applicable"}
 _NUMBER = re.compile(r"[-\u2212]?\d+(\.\d+)?")
 _REGION = re.compile(r"(?!no|ok)[a-z]{2}|emea|apac|latam|europe|asia|africa|oceania")
 

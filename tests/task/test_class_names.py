@@ -54,6 +54,7 @@ def labeled_as(names):
         ["Billing|Refund", "Billing|Invoice"],
         ["none", "age >= 65", "Food, Drink"],
         ["NA", "Europe", "Asia"],
+        ["billing", "login", "Unassigned"],
         ["Agree", "Disagree", "Don't know"],
     ],
 )

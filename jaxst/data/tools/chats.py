@@ -54,8 +54,8 @@ def _exchange(cell: object) -> tuple[str | None, object]:
     text, reply = None, None
     if isinstance(request := parsed(cell), dict):
         cell = next((request[key] for key in request if key in _TURNS), cell)
-    for message in objects(cell):
-        role = word(message.get("role") or message.get("from"))
+    for message in objects(cell):  # Gemini's messages have parts, and the user's need no role.
+        role = word(message.get("role") or message.get("from") or "user" * ("parts" in message))
         content = message.get("content", message.get("value", message.get("parts")))
         if isinstance(content, list):
             content = "\n".join(

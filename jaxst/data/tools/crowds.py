@@ -16,6 +16,7 @@ _WORKER = re.compile(r"(worker|annotator|rater|coder|labell?er|performer|contrib
 _TASK = re.compile(r"task|(task|hit|unit|item)id")
 _STATUS = re.compile(r"(assignment)?status")
 _NOT_DONE = {"rejected", "skipped", "expired"}
+_NOTE = "Rejected, skipped and expired rows give no label. See --clean."
 
 
 def amended(table: Table, export: Export) -> Export:
@@ -34,9 +35,11 @@ def amended(table: Table, export: Export) -> Export:
     texts = texts or sorted(others, key=lambda column: table.profile(column).words)[-1:]
     reject = table.find("Reject") or ""  # MTurk's column for the reason of a rejection
 
+    def is_done(row: Record) -> bool:
+        return is_blank(row.get(reject)) and not _NOT_DONE & {word(row.get(c)) for c in statuses}
+
     def votes(task: Sequence[Record], column: str) -> list[object]:
-        kept = [row for row in task if not _NOT_DONE & {word(row.get(c)) for c in statuses}]
-        kept = [row for row in kept if is_blank(row.get(reject))]
+        kept = filter(is_done, task)
         return [class_names(vote) for row in kept for vote in export.votes([row], column)]
 
     named = [column for column in answers if leaf_key(column) in LABEL_NAMES]
@@ -44,6 +47,7 @@ def amended(table: Table, export: Export) -> Export:
     return dataclasses.replace(
         export,
         name=export.name or "a row for each annotator",
+        note=export.note if all(map(is_done, table.sample)) else f"{export.note} {_NOTE}".strip(),
         questions=export.questions or named or answers,
         metadata=[*export.metadata, *unused, *(c for c in tasks if c not in texts)],
         task=[*tasks, *texts],

@@ -100,3 +100,15 @@ def test_the_least_active_of_a_large_crowd_share_a_source():
 def test_without_cleaning_each_row_stays():
     source = [long(*work) | {"text": TEXTS[work[0]]} for work in WORK]
     assert len(read(source, ReadOptions(clean=False))) == len(WORK)
+
+
+def test_a_note_says_that_rejected_rows_give_no_label(save):
+    rows = read(save("text,worker,status,label\nfirst,ann,open,a\nsecond,bo,rejected,b\n"))
+    assert rows.labels() == ["a", None]
+    assert "Rejected, skipped and expired rows give no label" in rows.notes[0]
+
+
+def test_a_request_without_a_role_is_the_users(rows_of):
+    texts = ["my card was charged twice", "where is my parcel"]
+    batch = [{"key": t[0], "request": {"contents": [{"parts": [{"text": t}]}]}} for t in texts]
+    assert rows_of(batch) == [(text, None) for text in texts]
