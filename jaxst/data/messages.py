@@ -33,6 +33,7 @@ def tallied(counts: Mapping[str, int], most: int = 20) -> str:
 
 def classes_flag(names: Collection[str]) -> str:
     """The flag that lists `names`, as typed in a shell. Of many names, it shows the first few."""
+    names = dict.fromkeys(names)
     shown = [*names] if len(names) <= 20 else [*itertools.islice(names, 3), "..."]
     is_plain = not any("," in name or "=" in name or name.startswith("[") for name in names)
     value = ",".join(shown) if is_plain else json.dumps(shown, ensure_ascii=False)

@@ -95,6 +95,12 @@ class Earlier:
         for record in self._sources.records:
             if path := locating.find_source(record, self._sources, self.folder, weak_labels):
                 found[path] = record
+                moved = next(locating.possible_places(str(record.path), self._sources, self.folder))
+                if moved != path and os.path.exists(moved):
+                    notes.append(
+                        f"{moved} has other texts than the run's {record.role} file, so {path} is "
+                        f"read. To use it, name it with --{record.role}."
+                    )
             elif record.role == "test" and record.path and given["test"] is None:
                 raise JaxstError(f"{self._lacks(record)} Name it with --test.")
             elif record.in_pool and given["unlabeled"] is None:
@@ -126,13 +132,10 @@ class Earlier:
         )
         named = None if os.path.basename(path).startswith("suspect") else named_columns(written)
         name = "/".join(path.split("/")[-2:])
+        extra, literal = (GUESS_COLUMN, KEY_COLUMN), [*reader.names, *map(disarmed, reader.names)]
         with _local(epath.Path(path)) as file:
             if len(file.read_bytes().strip().splitlines()) < 2:
                 return None
-            extra, literal = (
-                (GUESS_COLUMN, KEY_COLUMN),
-                {*reader.names, *map(disarmed, reader.names)},
-            )
             rows = tables.read(
                 file, typed, trained=named, lists=True, extra=extra, ids=True, classes=literal
             )

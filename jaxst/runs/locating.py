@@ -66,9 +66,8 @@ def inferred_sources(
     # The command ran as many folders above the run as a relative --out has parts.
     depth = 1 if os.path.isabs(out) else len(out.split(os.sep))
     working = os.getcwd() if is_remote(here) else os.path.normpath(here + "/.." * depth)
-    options = {name: config["data"].get(name) for name in setting_names(ReadOptions)} | {
-        "clean": False
-    }
+    options = {name: config["data"].get(name) for name in setting_names(ReadOptions)}
+    options["clean"] = False
     pool: Role = "labeled" if config["unlabeled"] in (None, config["labeled"]) else "unlabeled"
     roles: tuple[Role, ...] = "labeled", pool, "test"
     records = [
@@ -101,7 +100,5 @@ def _is_recorded(path: str, record: SourceRecord, weak_labels: Sequence[str]) ->
         rows = (rows.labeled() if is_test else rows).without_blanks()
         return record.digest in (rows.digest(), rows.without_lists().digest())
     shared = sample.intersection(map(tables.text_key, rows.each_text()))
-    is_inferred = record.digest and record.role == "labeled"
-    return len(shared) >= (_LEAST_INFERRED if is_inferred else _LEAST_SHARED) * min(
-        len(sample), len(rows)
-    )
+    least = _LEAST_INFERRED if record.digest and record.role == "labeled" else _LEAST_SHARED
+    return len(shared) >= least * min(len(sample), len(rows))

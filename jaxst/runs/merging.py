@@ -76,10 +76,8 @@ def successors(earlier: Rows, merged: Rows) -> dict[str, str | None]:
         {key: {label for answer in answers for label in answer} for key, answers in found.items()}
         for found in map(answers_of, (earlier, merged))
     )
-    found = {}
-    for name in tables.label_keys(earlier.label_counts()) - tables.label_keys(
-        merged.label_counts()
-    ):
+    found, remaining = {}, tables.label_keys(merged.label_counts())
+    for name in tables.label_keys(earlier.label_counts()) - remaining:
         gained = [after[key] - labels for key, labels in before.items() if name in labels]
         common = set.intersection(*gained)
         found[name] = common.pop() if len(common) == 1 else None

@@ -77,7 +77,7 @@ def read_update(
     names = [*earlier.classes, *(config.classes or ())]
     reader = Reader(config.data, config.weak_labels, config.none_class, names, is_update=True)
     found = earlier.find_sources(given, reader.notes)
-    sources = _read_sources(earlier, reader, given, found)
+    sources = _read_sources(earlier, reader, given, found, first_rules)
     previous = earlier.labeled_rows(reader)
     originals = [previous, *(source.rows for source in sources if source.role != "table")]
     sources = [s._replace(rows=with_original_texts(s.rows, originals)) for s in sources]
@@ -114,6 +114,7 @@ def read_update(
     test = given["test"]
     if test is None:
         test = next((path for path, record in found.items() if record.role == "test"), None)
+        reader = reader if first_rules else _as_laid_out(reader, found.get(test or ""))
     inputs = gathered(reader, [known], pools, test, sources, multi_label, first_rules)
     if given["unlabeled"] is None and (had := earlier.metrics["rows"].get("unlabeled")):
         if not inputs.pool:
@@ -131,7 +132,11 @@ def vote_lines(labeled: Rows, columns: Sequence[str]) -> Iterator[str]:
 
 
 def _read_sources(
-    earlier: Earlier, reader: Reader, given: Mapping[str, Any], found: Mapping[str, SourceRecord]
+    earlier: Earlier,
+    reader: Reader,
+    given: Mapping[str, Any],
+    found: Mapping[str, SourceRecord],
+    first_rules: bool,
 ) -> list[Source]:
     """Reads the earlier run's sources and then the new ones, each file once."""
 
@@ -147,20 +152,29 @@ def _read_sources(
     unlabeled = [source for source in of_role("unlabeled") if each_source(source, besides=labeled)]
     sources = []
     for source in labeled:
-        own, record = reader, record_of(source)
-        if record:  # The options that the update gives for a new file need not fit this one.
-            own = reader.with_options(**{name: record.options.get(name) for name in _LAYOUT})
+        own = _as_laid_out(reader, record := record_of(source))
         sources.append(own.labeled(source, bool(record and record.in_pool) and not unlabeled))
     columns = ["label", *filter(None, (source.rows.label_column for source in sources))]
     columns += filter(None, [reader.options.label_column, *earlier.label_columns])
     for source in unlabeled:
-        if (record := record_of(source)) and record.label_column:
-            own = reader.with_options(label_column=record.options.get("label_column"))
+        record = record_of(source)
+        own = (
+            _as_laid_out(reader, record)
+            if given["unlabeled"] is None and not first_rules
+            else reader
+        )
+        if record and record.label_column:
+            own = own.with_options(label_column=record.options.get("label_column"))
             sources.append(own.pool(source, None, was_partial=True))
         else:
             is_alone = not (labeled or earlier.label_columns or reader.options.label_column)
-            sources.append(reader.pool(source, None if is_alone else columns))
+            sources.append(own.pool(source, None if is_alone else columns))
     return [*sources, *filter(None, (earlier.table(path, found[path], reader) for path in filled))]
+
+
+def _as_laid_out(reader: Reader, record: SourceRecord | None) -> Reader:
+    """The options that the update gives for a new file need not fit one of the earlier run's."""
+    return reader.with_options(**{k: record.options.get(k) for k in _LAYOUT if record})
 
 
 def _before(

@@ -72,7 +72,7 @@ def with_original_texts(rows: Rows, originals: Sequence[Rows]) -> Rows:
 def _pieces(label: str, known: set[str]) -> list[str]:
     if tables.label_key(label) in known:
         return [label]
-    for separator in "|;,+&/":
+    for separator in (*"|;,+&/", " and "):
         pieces = list(filter(None, map(spelling, label.split(separator))))
         are_known = [tables.label_key(piece) in known for piece in pieces]
         # `choose_from` shows the bar, so there a piece may also be a new class.

@@ -104,13 +104,13 @@ class Reader:
         return self._source("unlabeled", source, rows, paraphrased=True, gives_labels=False)
 
     @property
-    def names(self) -> set[str]:
+    def names(self) -> list[str]:
         """The labels that are read as typed."""
-        return {*self.classes, *filter(None, [self.none_class])}
+        return [*self.classes, *filter(None, [self.none_class])]
 
     def knowing(self, sources: Sequence[Source]) -> "Reader":
         """Takes the labels of `sources` for the classes, unless those are known."""
-        found = {name for s in sources if s.gives_labels for name in s.rows.label_counts()}
+        found = [name for s in sources if s.gives_labels for name in s.rows.label_counts()]
         return dataclasses.replace(self, classes=self.classes or found)
 
     def with_options(self, **options: Any) -> "Reader":

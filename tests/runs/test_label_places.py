@@ -207,7 +207,9 @@ def test_a_model_in_a_folder_is_found_from_elsewhere(settings, project, monkeypa
     assert Earlier.read("project/r0").beneath({})["model"] == str(project / "encoder")
 
 
-@pytest.mark.parametrize("typed", ["fruit | sport", "Fruit|sport", "fruit, sport", "fruit; sport"])
+@pytest.mark.parametrize(
+    "typed", ["fruit | sport", "fruit and sport", "Fruit|sport", "fruit, sport", "fruit; sport"]
+)
 def test_several_typed_classes_are_several_labels(typed):
     (text,) = type_in("r0/label_next.csv", {2: typed})
     with pytest.raises(JaxstError, match=r"label_next\.csv, row 3.*--multi-label"):
@@ -300,3 +302,21 @@ def test_a_run_that_read_html_as_it_was_is_not_given_its_texts_twice():
     del record["resolved"]["data.clean"]
     Path("r0/run.json").write_text(json.dumps(record))
     assert len(updated().inputs.labeled) == 22
+
+
+def test_the_columns_of_a_new_file_do_not_apply_to_the_runs_own():
+    toy.write_csv("more.csv", MORE, ["body", "kind"])
+    columns = {"data": {"text_column": "body", "label_column": "kind"}}
+    inputs = updated(labeled="more.csv", **columns).inputs
+    assert [len(rows) for rows in inputs.parts.values()] == [len(FEW + MORE), len(POOL), len(TEST)]
+
+
+def test_a_copied_projects_file_that_has_other_texts_is_not_passed_over_in_silence():
+    toy.write_csv("few.csv", MORE)
+    assert "name it with --labeled" in note(updated(), "few.csv has other texts")
+
+
+def test_a_refusal_lists_the_classes_in_their_order():
+    type_in("r0/label_next.csv", {0: "none"})
+    with pytest.raises(JaxstError, match=f"--classes {','.join(CLASSES)},none"):
+        updated()
