@@ -99,7 +99,8 @@ def test_every_place_gives_its_labels_and_is_counted():
         "2 new and 1 corrected from r0/label_next.csv, 1 corrected from r0/suspect_labels.csv, "
         "1 new from r0/wrong_labels.csv."
     )
-    assert (update.is_picked().sum(), note(update, "choose_from")) == (3, None)
+    # The first row of label_next.csv is drawn at random, so only the second counts as picked.
+    assert (update.is_picked().sum(), note(update, "choose_from")) == (2, None)
 
 
 def test_a_correction_finds_its_text_despite_case_and_spacing():
