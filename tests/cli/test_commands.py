@@ -67,8 +67,8 @@ def test_predict_explains_each_row(run, finished, task, tmp_path, name):
 
 
 def test_predict_reads_the_columns_named_in_training(run, task, tmp_path):
-    labeled = enumerate(task["rows"]["labeled"])
-    table = [(f"w1 w{row}", text, "fruit", label) for row, (text, label) in labeled]
+    labeled = enumerate(task["rows"]["labeled"])  # The model reads every unknown word alike.
+    table = [(f"unknown{row}", text, "fruit", label) for row, (text, label) in labeled]
     file = toy.write_csv(tmp_path / "rows.csv", table, ["text", "words", "label", "kind"])
     columns = {"text_column": "words", "label_column": "kind"}
     settings = {"method": "supervised", "finetune": {"steps": 0}, "data": columns}
