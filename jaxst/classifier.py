@@ -1,5 +1,6 @@
 """A trained classifier, ready to use."""
 
+import sys
 import tempfile
 import warnings
 from collections.abc import Iterator, Sequence
@@ -15,7 +16,8 @@ from jaxst.errors import JaxstError
 from jaxst.evaluation.explaining import Explanation
 from jaxst.evaluation.reference import Tally
 from jaxst.serving import counting
-from jaxst.serving.base import Served, check_min_confidence, optional_floats
+from jaxst.serving.base import Served, check_float32, check_min_confidence, optional_floats
+from jaxst.serving.student import STUDENT_FILE, read_student
 from jaxst.store.interface import new_folder
 
 
@@ -51,7 +53,7 @@ class Classifier:
         check_min_confidence(min_confidence)
         return self._predictor.labels(self.predict_proba(texts), min_confidence)
 
-    def predict_details(self, texts: Any, *, min_confidence: float = 0.0) -> list[dict[str, Any]]:
+    def predict_details(self, texts: Any, *, min_confidence: float = 0.0) -> Any:
         """Like `predict`, with the grounds for each answer.
 
         Returns:
@@ -59,6 +61,7 @@ class Classifier:
           `reason` is "blank" or "unsure" if the label is None, "no_class" if the text is of none of
           the classes, and else None. `unfamiliarity` is about 0.5 for a typical text of some class
           and 1 for a text unlike any. It is None if the model has nothing to compare with.
+          Given a pandas DataFrame, it returns a DataFrame of those columns, with the same index.
         """
         check_min_confidence(min_confidence)
         model = self._predictor
@@ -70,10 +73,15 @@ class Classifier:
             "reason": model.reasons(found, min_confidence),
             "unfamiliarity": optional_floats(model.unfamiliarity(embeddings)),
         }
+        if (pandas := sys.modules.get("pandas")) and isinstance(texts, pandas.DataFrame):
+            numbers = dict.fromkeys(("confidence", "unfamiliarity"), float)
+            return pandas.DataFrame(columns, index=texts.index).astype(numbers)
         return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
     def embed(self, texts: Any) -> np.ndarray:
         """The vectors that the head reads, [texts, width]. A blank text's row is NaN."""
+        if not self._predictor.width:
+            raise JaxstError("This ONNX folder has no embeddings. Export the model again.")
         return self._predictor.outputs(self._read(texts))[1]
 
     def explain(self, texts: Any) -> list[Explanation | None]:
@@ -170,7 +178,7 @@ def _warn(notes: Sequence[str]) -> None:
 
 
 def load(path: str | PathLike[str], *, dtype: str = "float32") -> Classifier:
-    """Opens a finished run's folder, or the model folder in it.
+    """Opens a finished run's folder, the model folder in it, a student or an ONNX export.
 
     With `dtype="bfloat16"` the model is faster on an accelerator, and less exact.
     """
@@ -178,6 +186,19 @@ def load(path: str | PathLike[str], *, dtype: str = "float32") -> Classifier:
 
 
 def open_predictor(path: str | PathLike[str], dtype: str = "float32") -> Served:
+    """Imports JAX or onnxruntime only for a folder that needs it."""
+    folder = Path(path).expanduser()
+    if (folder / STUDENT_FILE).is_file():
+        return read_student(folder, dtype)
+    if (folder / "classifier.json").is_file():
+        check_float32(dtype)
+        try:
+            from jaxst.export.served import OnnxPredictor
+        except ModuleNotFoundError as error:
+            raise JaxstError(
+                f"An ONNX model needs onnxruntime. Run: pip install {error.name}"
+            ) from error
+        return OnnxPredictor(folder)
     from jaxst.serving.predictor import Predictor, open_model
 
     return Predictor(open_model(path), dtype)

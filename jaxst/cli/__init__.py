@@ -14,6 +14,7 @@ import jaxst
 from jaxst.cli import (
     check,
     demo,
+    distill,
     evaluate,
     experiment,
     export,
@@ -27,7 +28,19 @@ from jaxst.cli.compilation_cache import default_cache
 from jaxst.cli.parsing import Parser
 from jaxst.errors import JaxstError, explaining_exhaustion, suggest
 
-COMMANDS = (demo, train, plan, predict, evaluate, monitor, export, inspect, experiment, check)
+COMMANDS = (
+    demo,
+    train,
+    plan,
+    predict,
+    evaluate,
+    monitor,
+    distill,
+    export,
+    inspect,
+    experiment,
+    check,
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -8,7 +8,7 @@ from jaxst.errors import JaxstError
 
 
 def add_arguments(parser: Parser) -> None:
-    parser.add_argument("folder", metavar="DIR", help="a run's folder, or its model folder")
+    parser.add_argument("folder", metavar="DIR", help="a run's folder, a model's or a student's")
     parser.flag("out", metavar="FOLDER", required=True, help="a new or empty folder")
     parser.flag("int8", action="store_true", help="quantise it: smaller, faster and less exact")
     parser.flag("check", metavar="FILE", help="compare with the JAX model on this file's texts")
@@ -16,7 +16,9 @@ def add_arguments(parser: Parser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from jaxst.serving.predictor import open_model
+    from jaxst.classifier import open_predictor
+    from jaxst.serving.predictor import Predictor
+    from jaxst.serving.student import Student
 
     try:
         from jaxst.export.folder import export_onnx
@@ -25,7 +27,10 @@ def run(args: argparse.Namespace) -> None:
             f"Exporting needs {error.name}. Install it with: pip install onnx onnxruntime"
         ) from error
 
-    saved, texts = open_model(args.folder), None
+    model, texts = open_predictor(args.folder), None
+    if not isinstance(model, Predictor | Student):
+        raise JaxstError(f"{args.folder} is an ONNX model already. Give a run's folder.")
+    saved = model.saved if isinstance(model, Predictor) else model
     if args.check:
         options, columns = saved.spec.reading(read_options(args)), saved.spec.columns
         rows = tables.read(args.check, options, labels="ignored", trained=columns)

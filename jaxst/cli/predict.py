@@ -2,12 +2,19 @@
 
 import argparse
 import functools
+import json
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from jaxst.cli.parsing import Parser, read_options, tell
 from jaxst.data import tables
+from jaxst.data.templates import Text
 from jaxst.serving.writing import prediction_writer
+
+if TYPE_CHECKING:
+    from jaxst.serving.base import Served, Track
 
 
 def add_arguments(parser: Parser) -> None:
@@ -32,34 +39,56 @@ def add_model_and_file(parser: Parser) -> None:
 def run(args: argparse.Namespace) -> None:
     from jaxst.classifier import open_predictor
     from jaxst.evaluation.reference import Tally
-    from jaxst.report.tables import explanation_columns
-    from jaxst.runs.monitor import progress_bar
     from jaxst.serving.base import check_min_confidence, optional_floats
     from jaxst.serving.drift import unfamiliar_notes
+    from jaxst.serving.progress import Progress
+    from jaxst.serving.resuming import journal
 
     check_min_confidence(args.min_confidence)
-    options, model, done = read_options(args), open_predictor(args.folder, args.dtype), 0
+    options, model = read_options(args), open_predictor(args.folder, args.dtype)
     classes, space, least = model.spec.classes, model.spec.space, args.min_confidence
-    tally = Tally.empty(len(classes))
-    with prediction_writer(
-        args.out, classes, source=args.file, lists=space.multi_label, force=args.force
-    ) as writer:
+    tally, done, cut = Tally.empty(len(classes)), 0, 0
+    with (
+        journal(args.out, args.folder, [args.dtype, args.explain]) as kept,
+        prediction_writer(
+            args.out, classes, source=args.file, lists=space.multi_label, force=args.force
+        ) as writer,
+        Progress("predicting") as progress,
+    ):
         for chunk in tables.stream(args.file, model.spec.reading(options), model.spec.columns):
             tell(chunk.notes)
-            label = f"rows {done + 1} to {done + len(chunk.texts)}"
-            logits, embeddings = model.outputs(
-                chunk.texts, track=functools.partial(progress_bar, label=label)
-            )
-            found, unfamiliarity = space.probabilities(logits), model.unfamiliarity(embeddings)
-            tally = tally.plus(Tally.of(space, found, unfamiliarity))
+            with progress.over(len(chunk.texts)) as track:
+                compute = functools.partial(_results, model, chunk.texts, args.explain, track)
+                results = kept.results(chunk.texts, compute)
+            found, unfamiliarity = results["probabilities"], results["unfamiliarity"]
             extra: dict[str, Sequence[Any]] = {
                 "reason": model.reasons(found, least),
                 "unfamiliarity": optional_floats(unfamiliarity),
+                **json.loads(results["explanations"].item()),
             }
-            if args.explain:
-                texts = progress_bar(chunk.texts, f"explaining {label}", unit="text")
-                extra |= explanation_columns([model.explain([text])[0] for text in texts])
             writer.write(chunk, model.labels(found, least), found, extra)
-            done += len(chunk.texts)
-    tell(model.truncation_notes(model.truncated, done))
+            tally = tally.plus(Tally.of(space, found, unfamiliarity))
+            done, cut = done + len(chunk.texts), cut + int(results["cut"])
+    if kept.reused:
+        tell([f"{kept.reused:,} rows were taken from an earlier, unfinished attempt."])
+    tell(model.truncation_notes(cut, done))
     tell(unfamiliar_notes(model.reference, tally))
+
+
+def _results(
+    model: "Served", texts: Sequence[Text], explain: bool, track: "Track"
+) -> dict[str, Any]:
+    """The work on a chunk that is worth keeping for a second attempt."""
+    cut_before, explanations = model.truncated, {}
+    logits, embeddings = model.outputs(texts, track=iter if explain else track)
+    if explain:
+        from jaxst.report.tables import explanation_columns
+
+        explained = [model.explain([texts[row]])[0] for row in track(range(len(texts)))]
+        explanations = explanation_columns(explained)
+    return {
+        "probabilities": model.spec.space.probabilities(logits),
+        "unfamiliarity": model.unfamiliarity(embeddings),
+        "cut": model.truncated - cut_before,
+        "explanations": np.bytes_(json.dumps(explanations)),
+    }

@@ -140,7 +140,9 @@ def _mapped(file: IO[bytes], dtype: type[np.integer]) -> np.ndarray:
 def _tokenize_chunk(
     rows: Sequence[tuple[Text, Wording]], tokenizer: Tokenizer, views: int
 ) -> tuple[list[list[int]], list[list[int]], int]:
-    inputs = [prompt for text, wording in rows for prompt in wording.prompts(_ends(text, wording))]
+    inputs = [
+        prompt for text, wording in rows for prompt in wording.prompts(ends_of(text, wording))
+    ]
     encodings = tokenizer.encode_batch([p.parts if p.parts[1:] else p.parts[0] for p in inputs])
     ids, types, cut = [], [], set()
     for place, (prompt, encoding) in enumerate(zip(inputs, encodings, strict=True)):
@@ -155,7 +157,8 @@ def _tokenize_chunk(
     return ids, types, len(cut)
 
 
-def _ends(text: Text, wording: Wording) -> Text:
+def ends_of(text: Text, wording: Wording) -> Text:
+    """Drops the middle of a huge text, which the model would not read."""
     reach = wording.reach
 
     def ends(part: str) -> str:

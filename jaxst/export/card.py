@@ -5,14 +5,12 @@ import inspect
 from jaxst.export import standalone
 from jaxst.export.inputs import Inputs
 from jaxst.store.card import example_text
-from jaxst.store.saved_model import SavedModel
+from jaxst.store.saved_model import Spec
 
 
-def model_card(saved: SavedModel, inputs: Inputs, int8: bool, check: str) -> str:
+def model_card(spec: Spec, origin: str, inputs: Inputs, int8: bool, check: str) -> str:
     """Describes the files, and gives the code that runs them. `check` is the check's result."""
-    wording, example = saved.spec.wording, example_text(saved.spec)
-    # The saved model's card says what it was trained on, between its title and its first section.
-    origin = saved.card.partition("trained with jaxst\n")[2].partition("\n## ")[0].strip()
+    wording, example = spec.wording, example_text(spec)
     precision = "It computes in float32."
     if int8:
         precision = (
@@ -30,7 +28,7 @@ def model_card(saved: SavedModel, inputs: Inputs, int8: bool, check: str) -> str
     if inputs.cut:
         cutting = "leaves it to the code below to `cut` a long text as jaxst does"
     answer = "The answer is the likeliest class."
-    if saved.spec.thresholds:
+    if spec.thresholds:
         answer = "The answer is every class whose probability reaches its threshold."
     code = inspect.getsource(standalone).partition('"""\n\n')[2]
     return f"""\
@@ -51,7 +49,7 @@ tags: [jaxst, onnx]
 
 | File | Contents |
 | --- | --- |
-| `model.onnx` | The graph. Its output is the probabilities, `[texts, classes]`. |
+| `model.onnx` | The graph. Its first output is the probabilities, `[texts, classes]`. |
 | `tokenizer.json` | The tokenizer. It pads, and {cutting}. |
 | `classifier.json` | The `classes` in the output's order, the `decision` rule, and `patterns`. |
 

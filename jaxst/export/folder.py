@@ -1,5 +1,6 @@
 """Writes the folder of an ONNX model, and checks it against the JAX model."""
 
+import dataclasses
 import shutil
 from collections.abc import Sequence
 from os import PathLike
@@ -10,18 +11,23 @@ import jax
 import numpy as np
 import onnx
 from onnxruntime import quantization
+from tokenizers import Tokenizer
 
 from jaxst.common.atomic import temporary_path
 from jaxst.data.html import BODY_PATTERN
 from jaxst.data.templates import Text
+from jaxst.data.tokenizing import Wording
 from jaxst.errors import JaxstError
 from jaxst.export.card import model_card
 from jaxst.export.inputs import Inputs, exported_inputs
 from jaxst.export.standalone import OnnxClassifier
+from jaxst.export.student_graph import build_student_graph
 from jaxst.models.files import write_json
 from jaxst.models.onnx_graph import build_graph
+from jaxst.serving.base import Served
 from jaxst.serving.predictor import Predictor
-from jaxst.store.interface import new_folder
+from jaxst.serving.student import Student
+from jaxst.store.interface import new_folder, shared_fields, write_baseline
 from jaxst.store.saved_model import SavedModel, Spec
 
 TOLERANCE = 1e-4
@@ -44,13 +50,24 @@ class Agreement(NamedTuple):
 
     def __str__(self) -> str:
         return (
-            f"On {self.texts} texts, its probabilities differ from the JAX model's by at most "
+            f"On {self.texts} texts, its probabilities differ from jaxst's by at most "
             f"{self.largest_difference:.1e}, and {self.same_class} get the same class."
         )
 
 
+class _Converted(NamedTuple):
+    """A model's graph, with the nodes to quantise, and what its card says it was trained on."""
+
+    predictor: Served
+    spec: Spec
+    inputs: Inputs
+    graph: onnx.ModelProto
+    large_nodes: list[str]
+    origin: str
+
+
 def export_onnx(
-    saved: SavedModel,
+    saved: SavedModel | Student,
     out: str | PathLike[str],
     *,
     int8: bool = False,
@@ -70,19 +87,15 @@ def export_onnx(
     Raises:
         JaxstError: If a probability differs by more than `TOLERANCE` before any quantisation.
     """
-    folder, inputs = new_folder(out), exported_inputs(saved)
+    folder = new_folder(out)
+    converted = _of_student(saved, int8) if isinstance(saved, Student) else _of_encoder(saved)
+    predictor, spec, inputs, model, large_nodes, origin = converted
     folder.mkdir(parents=True, exist_ok=True)
     with temporary_path(folder) as draft:
-        write_json(draft / "classifier.json", _settings(saved.spec, inputs))
+        write_json(draft / "classifier.json", _settings(spec, inputs))
         (draft / "tokenizer.json").write_text(inputs.tokenizer.to_str(), encoding="utf-8")
-        model, large_nodes = build_graph(
-            saved.pretrained.architecture,
-            saved.pretrained.params,
-            _readout(saved),
-            with_types=len(inputs.patterns[0]) == 2,
-            multi_label=saved.spec.space.multi_label,
-        )
-        is_huge = sum(x.nbytes for x in jax.tree.leaves(saved.pretrained.params)) > _LARGEST_FILE
+        write_baseline(draft, predictor.familiarity, predictor.reference)
+        is_huge = sum(4 * np.prod(each.dims) for each in model.graph.initializer) > _LARGEST_FILE
         path, weights = draft / "model.onnx", draft / "model.onnx.data"
         # The graph needs no preparation for quantising. This mark stops the advice to prepare it.
         quantization.quant_utils.add_pre_process_metadata(model)
@@ -90,12 +103,12 @@ def export_onnx(
         if is_huge:
             shutil.copymode(path, weights)  # onnx makes this file readable by its owner only.
 
-        samples = _samples(saved.spec)
-        texts = [*samples, *_checked_texts(saved, texts)] if texts is not None else samples
+        samples = _samples(spec)
+        texts = [*samples, *_checked_texts(predictor, texts)] if texts is not None else samples
         with jax.default_matmul_precision("highest"):
-            expected = Predictor(saved).probabilities(texts)
+            expected = predictor.probabilities(texts)
         found = OnnxClassifier(draft).predict_proba(texts)
-        agreement = _agreement(found, expected, saved.spec)
+        agreement = _agreement(found, expected, spec)
         if not agreement.largest_difference <= TOLERANCE:
             raise JaxstError(
                 f"The ONNX model failed its check, so nothing was written. {agreement} "
@@ -108,12 +121,42 @@ def export_onnx(
             found = OnnxClassifier(draft).predict_proba(texts)
 
         first = len(samples) if len(texts) > len(samples) else 0
-        agreement = _agreement(found[first:], expected[first:], saved.spec)
-        card = model_card(saved, inputs, int8, str(agreement))
+        agreement = _agreement(found[first:], expected[first:], spec)
+        card = model_card(spec, origin, inputs, int8, str(agreement))
         (draft / "README.md").write_text(card, encoding="utf-8")
         for file in list(draft.iterdir()):
             file.rename(folder / file.name)
     return agreement
+
+
+def _of_encoder(saved: SavedModel) -> _Converted:
+    inputs = exported_inputs(saved)
+    graph, large_nodes = build_graph(
+        saved.pretrained.architecture,
+        saved.pretrained.params,
+        _readout(saved),
+        with_types=len(inputs.patterns[0]) == 2,
+        multi_label=saved.spec.space.multi_label,
+    )
+    # The saved model's card says what it was trained on, between its title and its first section.
+    origin = saved.card.partition("trained with jaxst\n")[2].partition("\n## ")[0].strip()
+    return _Converted(Predictor(saved), saved.spec, inputs, graph, large_nodes, origin)
+
+
+def _of_student(student: Student, int8: bool) -> _Converted:
+    if student.teacher:
+        raise JaxstError(
+            "This student hands its unsure texts to its teacher, which one ONNX graph cannot do. "
+            "Distill with --alone, or export the teacher."
+        )
+    if int8:
+        raise JaxstError("A student has no layers to quantise. Leave --int8 out.")
+    spec = Spec(**shared_fields(student.spec), wording=Wording(student.spec.max_length))
+    tokenizer = Tokenizer.from_str(student.tokenizer.to_str())
+    tokenizer.enable_padding()
+    inputs = Inputs([["{0}", "{1}"][: 1 + spec.is_pair]], tokenizer, adds_prefix=False)
+    origin = "It is a static student: a table of tokens and token pairs, distilled from a model."
+    return _Converted(student, spec, inputs, build_student_graph(student), [], origin)
 
 
 def _settings(spec: Spec, inputs: Inputs) -> dict[str, object]:
@@ -123,6 +166,7 @@ def _settings(spec: Spec, inputs: Inputs) -> dict[str, object]:
         "format": 2 if inputs.cut else 1,
         "classes": spec.classes,
         "decision": _decision(spec),
+        "columns": spec.columns and dataclasses.asdict(spec.columns),
         "patterns": inputs.patterns,
         "html": BODY_PATTERN if spec.clean else None,
         "reach": spec.wording.reach,
@@ -166,10 +210,10 @@ def _samples(spec: Spec) -> list[Text]:
     return [*short, (long, "a"), ("a", long), (long, longer), (longer, long)]
 
 
-def _checked_texts(saved: SavedModel, texts: Sequence[Text]) -> list[Text]:
+def _checked_texts(predictor: Served, texts: Sequence[Text]) -> list[Text]:
     """The user's texts that are not blank."""
     if kept := [text for text in texts if all([text] if isinstance(text, str) else text)]:
-        Predictor(saved).check_kind(is_pair=not isinstance(kept[0], str))
+        predictor.check_kind(is_pair=not isinstance(kept[0], str))
         return kept
     raise JaxstError("Every text to check is blank. Give --check a file with texts.")
 

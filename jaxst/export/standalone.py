@@ -1,6 +1,7 @@
 """Runs an exported model without jaxst. The model's card holds a copy of the code below."""
 
 import json
+import os
 import re
 import string
 import unicodedata
@@ -24,7 +25,13 @@ class OnnxClassifier:
         self.window, self.cut = settings.get("window"), settings.get("cut")
         self.html = settings.get("html")
         self.tokenizer = Tokenizer.from_file(str(Path(folder, "tokenizer.json")))
-        self.session = onnxruntime.InferenceSession(str(Path(folder, "model.onnx")))
+        # onnxruntime would start a thread for each of the machine's cores, allowed or not.
+        options = onnxruntime.SessionOptions()
+        if os.environ.get("OMP_NUM_THREADS", "").isdecimal():
+            options.intra_op_num_threads = int(os.environ["OMP_NUM_THREADS"])
+        elif hasattr(os, "sched_getaffinity") and len(os.sched_getaffinity(0)) != os.cpu_count():
+            options.intra_op_num_threads = len(os.sched_getaffinity(0))
+        self.session = onnxruntime.InferenceSession(str(Path(folder, "model.onnx")), options)
 
     def predict_proba(self, texts: Sequence[Text], batch_rows: int = 32) -> np.ndarray:
         """Returns probabilities [texts, classes]. The row of a blank text is NaN."""
@@ -37,8 +44,9 @@ class OnnxClassifier:
         result = np.full((len(parts), len(self.classes)), np.nan, np.float32)
         step = max(1, batch_rows // len(self.patterns))
         for start in range(0, len(present), step):
-            batch = present[start : start + step]
-            result[batch] = self._run([parts[i] for i in batch])
+            batch = [parts[i] for i in present[start : start + step]]
+            outputs = self.session.run(None, self.inputs(batch, self.encode(batch)))
+            result[present[start : start + step]] = outputs[0]
         return result
 
     def predict(
@@ -110,8 +118,11 @@ class OnnxClassifier:
             room -= quota
         return keep
 
-    def _run(self, texts: list[Sequence[str]]) -> np.ndarray:
-        encodings = self.tokenizer.encode_batch([row for text in texts for row in self.rows(text)])
+    def encode(self, texts: Sequence[Sequence[str]]) -> list[Encoding]:
+        return self.tokenizer.encode_batch([row for text in texts for row in self.rows(text)])
+
+    def inputs(self, texts: Sequence[Sequence[str]], encodings: list[Encoding]) -> dict:
+        """The graph's inputs for some encoded texts."""
         arrays = {
             "input_ids": np.array([each.ids for each in encodings]),
             "attention_mask": np.array([each.attention_mask for each in encodings]),
@@ -125,8 +136,7 @@ class OnnxClassifier:
             keep = np.array([self._kept(e, *row) for e, row in zip(encodings, filled, strict=True)])
             arrays["attention_mask"] = keep
             places = np.argsort(~keep, axis=1, kind="stable")[:, : keep.sum(axis=1).max()]
-        inputs = {
+        return {
             each.name: np.take_along_axis(arrays[each.name], places, axis=1).astype(np.int64)
             for each in self.session.get_inputs()
         }
-        return self.session.run(None, inputs)[0]

@@ -38,7 +38,7 @@ def build_graph(
     with_types: bool,
     multi_label: bool = False,
 ) -> tuple[onnx.ModelProto, list[str]]:
-    """Converts a classifier to an ONNX model whose output is the class probabilities.
+    """Converts a classifier to an ONNX model whose outputs are probabilities and embeddings.
 
     Args:
         arch: The model's architecture.
@@ -58,23 +58,14 @@ def build_graph(
     for index in range(arch.num_layers):
         hidden = graph.layer(index, hidden)
     large = list(graph.weight_nodes)
-    logits = graph.op("Reshape", graph.head(graph.pool(hidden)), [-1, len(readout)])
+    embeddings = graph.project(graph.pool(hidden))
+    logits = graph.op("Reshape", graph.head(embeddings), [-1, len(readout)])
     class_logits = graph.op("MatMul", logits, readout.astype(np.float32))
-    activation = "Sigmoid" if multi_label else "Softmax"
-    graph.nodes.append(helper.make_node(activation, [class_logits], ["probabilities"]))
-
-    names = ["input_ids", "attention_mask", *["token_type_ids"] * with_types]
-    inputs = [
-        helper.make_tensor_value_info(n, TensorProto.INT64, ["rows", "length"]) for n in names
-    ]
-    shape = ["texts", readout.shape[1]]
-    output = helper.make_tensor_value_info("probabilities", TensorProto.FLOAT, shape)
-    proto = helper.make_graph(graph.nodes, "classifier", inputs, [output], graph.constants)
-    opsets = [helper.make_opsetid("", OPSET)]
-    return helper.make_model_gen_version(proto, opset_imports=opsets, producer_name="jaxst"), large
+    outputs = (class_logits, readout.shape[1]), (embeddings, arch.embedding_size)
+    return graph.classifier(*outputs, with_types=with_types, multi_label=multi_label), large
 
 
-class _Graph:
+class Graph:
     """Collects nodes and constants."""
 
     def __init__(self) -> None:
@@ -98,8 +89,32 @@ class _Graph:
         self.constants.append(numpy_helper.from_array(array, f"constant_{len(self.constants)}"))
         return self.constants[-1].name
 
+    def classifier(
+        self,
+        logits: tuple[Value, int],
+        embeddings: tuple[Value, int],
+        *,
+        with_types: bool,
+        multi_label: bool,
+    ) -> onnx.ModelProto:
+        """Finishes the graph. `logits` and `embeddings` each come with their width."""
+        activation = "Sigmoid" if multi_label else "Softmax"
+        self.nodes.append(helper.make_node(activation, [logits[0]], ["probabilities"]))
+        self.nodes.append(helper.make_node("Identity", [embeddings[0]], ["embeddings"]))
+        names = ["input_ids", "attention_mask", *["token_type_ids"] * with_types]
+        inputs = [
+            helper.make_tensor_value_info(n, TensorProto.INT64, ["rows", "length"]) for n in names
+        ]
+        shapes = {"probabilities": ("texts", logits[1]), "embeddings": ("rows", embeddings[1])}
+        outputs = [
+            helper.make_tensor_value_info(n, TensorProto.FLOAT, s) for n, s in shapes.items()
+        ]
+        proto = helper.make_graph(self.nodes, "classifier", inputs, outputs, self.constants)
+        opsets = [helper.make_opsetid("", OPSET)]
+        return helper.make_model_gen_version(proto, opset_imports=opsets, producer_name="jaxst")
 
-class _Classifier(_Graph):
+
+class _Classifier(Graph):
     """The stages of `Transformer`, each of which adds its nodes to the graph."""
 
     def __init__(self, arch: Architecture, params: Params) -> None:
@@ -182,7 +197,8 @@ class _Classifier(_Graph):
         counts = self.op("ReduceSum", self.is_token, [1], keepdims=0)
         return self.op("Div", sums, self.op("Max", counts, 1.0))
 
-    def head(self, vectors: Value) -> Value:
+    def project(self, vectors: Value) -> Value:
+        """Turns pooled vectors into the embeddings that the head reads."""
         arch, params = self.arch, self.params
         if arch.pooler_activation:
             vectors = self._activate(self._dense(vectors, params["pooler"]), arch.pooler_activation)
@@ -195,7 +211,10 @@ class _Classifier(_Graph):
             vectors = self.op(
                 "Div", vectors, self.op("Max", self.op("ReduceL2", vectors, [1]), 1e-6)
             )
-        return self._dense(vectors, params["head"])
+        return vectors
+
+    def head(self, embeddings: Value) -> Value:
+        return self._dense(embeddings, self.params["head"])
 
     def _pre_norm_layer(self, index: int, inputs: Value, params: Params) -> Value:
         normalized = self._norm(inputs, params["attention_norm"]) if index else inputs

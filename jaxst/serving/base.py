@@ -201,6 +201,11 @@ def check_min_confidence(value: object) -> None:
         )
 
 
+def check_float32(dtype: str) -> None:
+    if dtype != "float32":
+        raise JaxstError(f"This model runs without JAX, and not in {dtype}. Leave the dtype out.")
+
+
 def optional_floats(values: np.ndarray) -> list[float | None]:
     """Converts through strings, so that float32's 0.1 stays 0.1. NaN becomes None."""
     return (

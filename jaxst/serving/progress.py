@@ -12,12 +12,12 @@ from jaxst.serving.base import Track
 class Progress(tqdm):
     """Into a file it prints every 15 seconds, and nothing for a quick task."""
 
-    def __init__(self, label: str, total: int | None = None) -> None:
+    def __init__(self, label: str, total: int | None = None, unit: str = " rows") -> None:
         live = sys.stderr.isatty()
         super().__init__(
             desc=label,
             total=total,
-            unit=" rows",
+            unit=unit,
             leave=not live,
             mininterval=0.1 if live else 15,
             miniters=1,
@@ -37,3 +37,11 @@ class Progress(tqdm):
 
         yield track
         self.update(start + rows - self.n)
+
+
+def batch_bar(batches: range) -> Iterator[int]:
+    """A tracker that shows a bar of its own."""
+    with Progress("scoring", len(batches), unit="batch") as progress:
+        for batch in batches:
+            yield batch
+            progress.update()

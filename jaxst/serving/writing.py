@@ -3,12 +3,14 @@
 import contextlib
 import csv
 import functools
+import io
+import itertools
 import json
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -21,11 +23,13 @@ from jaxst.data.tables.reading import Chunk
 from jaxst.errors import JaxstError
 from jaxst.serving.unedited import are_unedited_predictions
 
-Probabilities = list[list[float] | None]
+Probabilities: TypeAlias = pa.FixedSizeListArray  # Numerals, and a null row for a blank text.
 Columns = Mapping[str, Sequence[Any]]
 
 # Parquet needs a type even for a chunk in which every cell is empty.
 _NUMBER_COLUMNS = {"unfamiliarity": pa.float64()}
+# No cell holds a control character, because `disarmed` replaces them.
+_PLACEHOLDER = "\x01"
 
 
 class PredictionWriter:
@@ -54,9 +58,9 @@ class PredictionWriter:
             raise ValueError(f"Expected a label for each text, and probabilities of {expected}.")
         _refuse_to_overwrite(chunk.path, self.path)
         # Convert through strings, so that float32's 0.1 is not written as 0.10000000149.
-        shortest = probabilities.astype(str).astype(float).tolist()
-        missing = np.isnan(probabilities).any(axis=1)
-        rows = [None if gap else row for gap, row in zip(missing, shortest, strict=True)]
+        numerals = pa.array(probabilities.ravel()).cast(pa.string())
+        missing = pa.array(np.isnan(probabilities).any(axis=1))
+        rows = pa.FixedSizeListArray.from_arrays(numerals, len(self.classes), mask=missing)
         with _explained_failures(self.path):
             self._write(chunk, plain(list(labels)), rows, extra or {})
 
@@ -68,8 +72,10 @@ class PredictionWriter:
     ) -> None:
         raise NotImplementedError
 
-    def _by_class(self, row: list[float] | None) -> dict[str, float] | None:
-        return None if row is None else dict(zip(self.classes, row, strict=True))
+    def _numbers(self, probabilities: Probabilities) -> tuple[np.ndarray, np.ndarray]:
+        """Float64 [texts, classes], and a mask of the blank texts."""
+        numbers = probabilities.values.cast(pa.float64()).to_numpy()
+        return numbers.reshape(-1, len(self.classes)), np.array(probabilities.is_null())
 
 
 class _JsonLines(PredictionWriter):
@@ -78,14 +84,14 @@ class _JsonLines(PredictionWriter):
     ) -> None:
         names = _header(chunk, ["label", "probabilities", *extra])
         escape = (getattr(self.file, "encoding", None) or "utf-8").lower() != "utf-8"
-        columns = [
-            *chunk.columns.values(),
-            labels,
-            map(self._by_class, probabilities),
-            *extra.values(),
-        ]
-        for row in zip(*columns, strict=True):
-            line = json.dumps(dict(zip(names, map(plain, row), strict=True)), ensure_ascii=escape)
+        numbers, is_blank = self._numbers(probabilities)
+        by_class = (
+            None if gap else dict(zip(self.classes, row, strict=True))
+            for gap, row in zip(is_blank, numbers.tolist(), strict=True)
+        )
+        own, added = ([map(plain, c) for c in part.values()] for part in (chunk.columns, extra))
+        for row in zip(*own, labels, by_class, *added, strict=True):
+            line = json.dumps(dict(zip(names, row, strict=True)), ensure_ascii=escape)
             self.file.write(line + "\n")
         self.file.flush()
 
@@ -93,25 +99,30 @@ class _JsonLines(PredictionWriter):
 class _Delimited(PredictionWriter):
     def __init__(self, *args: Any, delimiter: str) -> None:
         super().__init__(*args)
-        self.rows = csv.writer(self.file, delimiter=delimiter)
-        self.has_header = False
+        self.delimiter, self.has_header = delimiter, False
 
     def _write(
         self, chunk: Chunk, labels: list[Any], probabilities: Probabilities, extra: Columns
     ) -> None:
+        import pyarrow.compute as pc
+
+        rows = csv.writer(text := io.StringIO(), delimiter=self.delimiter)
         if not self.has_header:
             names = _header(
                 chunk, ["label", *(f"probability_{name}" for name in self.classes), *extra]
             )
-            self.rows.writerow(map(spreadsheet_cell, names))
+            rows.writerow(map(spreadsheet_cell, names))
             self.has_header = True
-        for at, (*cells, row) in enumerate(
-            zip(*chunk.columns.values(), labels, probabilities, strict=True)
-        ):
-            added = (spreadsheet_cell(column[at]) for column in extra.values())
-            self.rows.writerow(
-                [*map(spreadsheet_cell, cells), *(row or [""] * len(self.classes)), *added]
-            )
+        before, after = (
+            [map(spreadsheet_cell, column) for column in columns]
+            for columns in ([*chunk.columns.values(), labels], extra.values())
+        )
+        rows.writerows(zip(*before, [_PLACEHOLDER] * len(labels), *after, strict=True))
+        # With many classes, writing the probabilities cell by cell would take most of the time.
+        joined = pc.binary_join(probabilities.cast(pa.list_(pa.string())), self.delimiter)
+        numerals = joined.fill_null(self.delimiter * (len(self.classes) - 1)).to_pylist()
+        pieces = zip(text.getvalue().split(_PLACEHOLDER), [*numerals, ""], strict=True)
+        self.file.write("".join(itertools.chain.from_iterable(pieces)))
 
 
 class _Parquet(PredictionWriter):
@@ -122,11 +133,11 @@ class _Parquet(PredictionWriter):
     ) -> None:
         import pyarrow.parquet as pq
 
-        by_class = pa.struct([(name, pa.float64()) for name in self.classes])
+        numbers, is_blank = self._numbers(probabilities)
         arrays = [
             *map(_arrow_array, chunk.columns.values(), chunk.schema.types),
             _arrow_array(labels, pa.list_(pa.string()) if self.lists else pa.string()),
-            pa.array(map(self._by_class, probabilities), by_class),
+            pa.StructArray.from_arrays(list(numbers.T), self.classes, mask=pa.array(is_blank)),
             *(
                 _arrow_array(list(cells), _NUMBER_COLUMNS.get(name, pa.string()))
                 for name, cells in extra.items()

@@ -50,6 +50,11 @@ class Interface:
         return options if self.clean else dataclasses.replace(options, clean=False)
 
 
+def shared_fields(spec: Interface) -> dict[str, Any]:
+    """The fields that a model passes on to its student or its export."""
+    return {field.name: getattr(spec, field.name) for field in dataclasses.fields(Interface)}
+
+
 def new_folder(path: str | PathLike[str]) -> Path:
     """Refuses a place for a model that is remote, or holds files that would be overwritten."""
     if is_remote(path):

@@ -18,9 +18,11 @@ from jaxst.data.tokenizing import Wording
 from jaxst.errors import JaxstError
 from jaxst.export import folder as exporting
 from jaxst.export.inputs import exported_inputs
+from jaxst.export.served import OnnxPredictor
 from jaxst.export.standalone import OnnxClassifier
 from jaxst.serving.predictor import Predictor
 from jaxst.store.card import example_text
+from jaxst.store.interface import Interface, shared_fields
 from jaxst.store.saved_model import SavedModel, Spec
 from jaxst.training.model import Entailment
 from tests.common.killing import kill_while_writing
@@ -85,8 +87,13 @@ def test_the_folder_gives_the_models_probabilities_and_labels(case, tmp_path):
 
     texts = texts_of_every_length(saved.spec.is_pair)
     ours, exported = Predictor(saved), OnnxClassifier(tmp_path)
-    expected = ours.probabilities(texts)
+    logits, embeddings = ours.outputs(texts, track=iter)
+    expected = saved.spec.space.probabilities(logits)
     np.testing.assert_allclose(exported.predict_proba(texts, batch_rows=3), expected, atol=1e-6)
+    loaded = OnnxPredictor(tmp_path)
+    assert loaded.spec == Interface(**shared_fields(saved.spec))
+    np.testing.assert_allclose(loaded.probabilities(texts), expected, atol=1e-6)
+    np.testing.assert_allclose(loaded.outputs(texts)[1], embeddings, atol=1e-4)
     threshold = np.nanmean(expected.max(axis=1))
     for least in (0, threshold):
         assert exported.predict(texts, least) == ours.labels(expected, least)
@@ -191,5 +198,5 @@ def test_the_export_reads_html_as_its_model_does(tmp_path, clean):
     saved, texts = deciding(clean=clean), ["<div><p>The cat</p>sat</div>", "The cat sat", "<p></p>"]
     exporting.export_onnx(saved, tmp_path)
     found = OnnxClassifier(tmp_path).predict_proba(texts)
-    np.testing.assert_allclose(found, Classifier(saved).predict_proba(texts), atol=1e-4)
+    np.testing.assert_allclose(found, Classifier(Predictor(saved)).predict_proba(texts), atol=1e-4)
     assert np.allclose(found[0], found[1]) == clean

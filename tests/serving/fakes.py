@@ -18,9 +18,10 @@ def strangers(count, topic):
 
 
 class WordCounter(Served):
-    spec, width, most_tokens = Interface(tuple(toy.TOPICS), False), len(WORDS), 128
+    width, most_tokens = len(WORDS), 128
 
-    def __init__(self):
+    def __init__(self, thresholds=None):
+        self.spec = Interface(tuple(toy.TOPICS), False, thresholds=thresholds)
         self.computed, space = 0, self.spec.space
         logits, embeddings = self.outputs(toy.texts(toy.rows(600, 1)))
         found, truth = space.probabilities(logits), space.decide(logits)

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import jaxst
 from jaxst.export.standalone import OnnxClassifier
 from tests.stored.make_onnx import TEXTS
 
@@ -30,7 +31,7 @@ def test_a_folder_runs_with_todays_code_and_with_its_own(number, name, tmp_path)
     folder = unpacked(number, tmp_path) / name
     assert json.loads((folder / "classifier.json").read_text())["format"] == number
     expected = json.loads((folder / "expected.json").read_text())
-    for kind in (OnnxClassifier, card_class(folder)):
+    for kind in (jaxst.load, OnnxClassifier, card_class(folder)):
         np.testing.assert_allclose(kind(folder).predict_proba(TEXTS), expected, atol=1e-4)
 
 
