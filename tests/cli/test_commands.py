@@ -67,8 +67,7 @@ def test_predict_explains_each_row(run, finished, task, tmp_path, name):
 
 
 def test_predict_reads_the_columns_named_in_training(run, task, tmp_path):
-    labeled = enumerate(task["rows"]["labeled"])  # The model reads every unknown word alike.
-    table = [(f"unknown{row}", text, "fruit", label) for row, (text, label) in labeled]
+    table = [("w1", text, "fruit", label) for text, label in task["rows"]["labeled"]]
     file = toy.write_csv(tmp_path / "rows.csv", table, ["text", "words", "label", "kind"])
     columns = {"text_column": "words", "label_column": "kind"}
     settings = {"method": "supervised", "finetune": {"steps": 0}, "data": columns}
@@ -80,7 +79,7 @@ def test_predict_reads_the_columns_named_in_training(run, task, tmp_path):
     model, frame = jaxst.load(tmp_path / "run"), pd.read_csv(file)
     assert (model.predict(frame), model.evaluate(frame)["accuracy"]) == (list(frame.kind), 1)
     with pytest.warns(UserWarning, match="trained on 'words'"):
-        model.predict(frame[["text", "kind"]])
+        model.predict(frame[["text", "kind"]].assign(text=frame.words))
     overridden = run("evaluate", tmp_path / "run", file, "--text-column", "text")
     assert json.loads(overridden[1])["accuracy"] == pytest.approx(1 / 3)
     plain = toy.write_csv(tmp_path / "plain.csv", task["rows"]["labeled"])
