@@ -42,18 +42,25 @@ class Votes(NamedTuple):
 
 
 def count_votes(
-    labeled: Rows | None, pool: Rows, columns: Sequence[str], classes: Sequence[str]
+    labeled: Rows | None,
+    pool: Rows,
+    columns: Sequence[str],
+    classes: Sequence[str],
+    multi_label: bool = False,
 ) -> Votes:
     """A source is a worker, or a position in lists that have one length, or else a whole column.
 
-    A labeled row without votes has those of its text in the pool.
+    A labeled row without votes has those of its text in the pool. With `multi_label`, a list is one
+    source's classes.
     """
     match, known = functools.cache(ClassFinder(classes)), len(labeled or ())
     names, parts, notes = [], [], list[str]()
     for column in columns:
         cells = pool.extra(column)
         crowd = workers(cells)
-        width = max(crowd.values()) + 1 if crowd else list_width(cells, pool.numbers, column, notes)
+        width = max(crowd.values(), default=0) + 1
+        if not (crowd or multi_label):
+            width = list_width(cells, pool.numbers, column, notes)
         if labeled:
             aligned = labeled if crowd else _aligned(labeled, column, width, notes)
             cells = with_votes_of(aligned, pool, column).extra(column) + cells
@@ -72,6 +79,13 @@ def count_votes(
     places = {text: row for row, text in enumerate(labeled.each_text() if labeled else ())}
     same_text = np.array([places.get(text, -1) for text in pool.each_text()])
     return Votes(names, votes[:known], votes[known:], same_text, notes)
+
+
+def majority(votes: np.ndarray) -> np.ndarray:
+    """Each row's commonest vote, or -1. Ties go to the classes in turn, to favour none."""
+    totals, (rows, _, classes) = votes.sum(axis=1), votes.shape
+    turns = (np.arange(classes) + np.arange(rows)[:, None]) % classes / classes
+    return np.where(totals.any(axis=1), np.argmax(totals + 1e-3 * turns, axis=1), -1)
 
 
 def with_votes_of(rows: Rows, others: Rows, column: str) -> Rows:

@@ -43,7 +43,7 @@ class Job:
       descriptions: the tokenised class descriptions, if the method uses them.
       teacher: gives the model its first head in a run without labels.
       prior, linear_head, sentence_encoder: as in `Task`.
-      none_class: as in `Task`.
+      none_class, multi_label: as in `Task`.
       picked, votes: as in `Evidence`.
       cache: holds the pretrained encoder's embeddings, if the warm start leaves it as it is.
     """
@@ -67,6 +67,7 @@ class Job:
     picked: np.ndarray | None = None
     votes: np.ndarray | None = None
     none_class: int | None = None
+    multi_label: bool = False
     cache: EmbeddingCache | None = None
 
     @property
@@ -88,12 +89,6 @@ class Job:
             sources,
             self.none_class,
             self.multi_label,
-        )
-
-    @property
-    def multi_label(self) -> bool:
-        return bool(
-            self.labeled and self.labeled.labels is not None and self.labeled.labels.ndim == 2
         )
 
     @functools.cached_property

@@ -15,10 +15,11 @@ import numpy as np
 from jax.sharding import Mesh
 from pydantic import Field
 
+from jaxst.common.logits import without_class_bias
 from jaxst.common.options import Count, options
 from jaxst.data.tokenizing import Corpus
 from jaxst.engine.budget import affordable
-from jaxst.methods.auto.scaling import without_class_bias
+from jaxst.labeler import fit_ridge
 from jaxst.models.nli import ENTAILMENT_MODEL
 from jaxst.training import passes
 from jaxst.training.compute import ComputeConfig
@@ -113,7 +114,9 @@ class Teacher:
                 student.mesh, np.repeat(rows, width), shortlists.ravel(), compute, track
             )
             logits = completed(judged.reshape(shortlists.shape), shortlists, classes)
-            learnt, bias = ridge(sample, logits)
+            # The penalty is the embeddings' total variance.
+            penalty = float(sample.var(axis=0).sum()) or 1.0
+            learnt, bias, _ = jax.device_get(fit_ridge(sample, logits, np.ones(len(rows)), penalty))
             kernel, hints[rows] = kernel + learnt, _SOFTENING * logits
         head = {"kernel": kernel, "bias": bias}
         return {name: (_SOFTENING * v).astype(np.float32) for name, v in head.items()}, hints
@@ -138,12 +141,3 @@ def completed(judged: np.ndarray, shortlists: np.ndarray, classes: int) -> np.nd
     if judged.shape[1] == classes:  # The bias can be estimated only if every pair was scored.
         logits = without_class_bias(logits)
     return logits - logits.mean(axis=1, keepdims=True)
-
-
-def ridge(embeddings: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Fits a kernel and a bias to `targets`. The penalty is the embeddings' total variance."""
-    from sklearn.linear_model import Ridge  # It is slow to import, and predicting skips it.
-
-    spread = float(embeddings.var(axis=0).sum())
-    fit = Ridge(alpha=spread or 1.0).fit(embeddings.astype(np.float64), targets)
-    return fit.coef_.T, fit.intercept_

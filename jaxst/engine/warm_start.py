@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxst.data.votes import majority
 from jaxst.engine.folds import FoldAverage
 from jaxst.engine.job import Job
 from jaxst.engine.scoring import PoolScorer
 from jaxst.engine.trainer import StartArrays, Trainer
 from jaxst.methods import Anchors, Folds, Supervised
-from jaxst.methods.auto.sources import majority
 from jaxst.training import agreement
 from jaxst.training.mesh import shard_state, to_host
 from jaxst.training.model import Model, Params
@@ -111,12 +111,13 @@ def _set_first_head(trainer: Trainer, anchors: Callable[[], Anchors]) -> None:
             job.cache,
         )
         trainer.start_arrays = trainer.start_arrays._replace(hints=hints)
-    elif job.votes is not None:
-        head = _head_for_weak_labels(trainer, anchors)
     elif job.multi_label:
-        head, held_out = fit_sigmoid_head(*anchors()[:2])
+        head, held_out = fit_sigmoid_head(*_given_rows(trainer, anchors))
         thresholds = agreement.from_leader(best_thresholds(held_out), "the thresholds")
         trainer.progress.thresholds = thresholds.tolist()
+    elif job.votes is not None and job.finetune.probe_c:
+        embeddings, labels = _given_rows(trainer, anchors)
+        head = fit_head(embeddings, labels, job.finetune.probe_c, rough=True, classes=job.classes)
     elif job.labeled and job.probe and job.finetune.probe_c:
         (embeddings, labels, _), rows = anchors(), job.training_rows(trainer.progress.fold)
         head = fit_head(embeddings[rows], labels[rows], job.finetune.probe_c, classes=job.classes)
@@ -125,20 +126,20 @@ def _set_first_head(trainer: Trainer, anchors: Callable[[], Anchors]) -> None:
     trainer.set_head(head)
 
 
-def _head_for_weak_labels(trainer: Trainer, anchors: Callable[[], Anchors]) -> Params:
-    """Fits a head to the trusted labels, and to each pool row's commonest vote."""
+def _given_rows(trainer: Trainer, anchors: Callable[[], Anchors]) -> tuple[np.ndarray, np.ndarray]:
+    """The embeddings and labels of the trusted rows, and of the pool rows that have votes."""
     job = trainer.job
-    assert job.votes is not None
-    assert job.finetune.probe_c
-    embeddings = PoolScorer(job, trainer.interruptible).pool_embeddings(trainer.model)
-    labels = majority(job.votes)
-    if job.labeled:
-        embeddings = np.concatenate([anchors().embeddings, embeddings])
-        labels[: job.task.labeled] = anchors().labels
-    rows = labels >= 0
-    return fit_head(
-        embeddings[rows], labels[rows], job.finetune.probe_c, rough=True, classes=job.classes
-    )
+    parts = [anchors()[:2]] if job.labeled else []
+    if job.votes is not None:
+        embeddings = PoolScorer(job, trainer.interruptible).pool_embeddings(trainer.model)
+        votes = job.votes[job.task.labeled :]
+        rows = votes.any(axis=(1, 2))
+        if job.multi_label:
+            labels = votes.sum(axis=1) / np.maximum(votes.any(axis=2).sum(axis=1), 1)[:, None]
+        else:
+            labels = majority(job.votes)[job.task.labeled :]
+        parts.append((embeddings[rows], labels[rows]))
+    return np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
 
 
 def _finish_fold(trainer: Trainer, average: FoldAverage) -> None:

@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxst.common.accuracy import FEWEST_ROWS, Estimate, estimate, wilson
 from jaxst.common.paired import Z_95
+from jaxst.evaluation.label_spaces import OneLabel
 from jaxst.evaluation.scores import micro_f1
 from jaxst.evaluation.verdict import Scored
 
@@ -57,16 +59,17 @@ class Confusion(NamedTuple):
     examples: list[int]
 
 
-def accuracy(scored: Scored) -> Accuracy:
-    """Wilson's interval, with Kish's sample size if the rows are weighted."""
-    if scored.space.multi_label:
-        return _micro_f1(scored)
-    value, pull = float(np.average(scored.hits, weights=scored.weights)), Z_95**2 / scored.size
-    centre = (value + pull / 2) / (1 + pull)
-    margin = float(np.sqrt(pull * value * (1 - value) + pull**2 / 4) / (1 + pull))
-    shares = np.bincount(scored.truth, scored.weights)
-    baseline = int(shares.argmax()), float(shares.max() / shares.sum())
-    return Accuracy(value, max(0.0, centre - margin), min(1.0, centre + margin), *baseline)
+def accuracy(scored: Scored, shares: np.ndarray | None = None) -> Accuracy | None:
+    """Test rows count alike. Held-out rows stand for a pool of these `shares`, if they can."""
+    space = scored.space
+    if not isinstance(space, OneLabel):
+        return _micro_f1(scored) if scored.kind == "test" or scored.size >= FEWEST_ROWS else None
+    if scored.kind == "test" or shares is None:
+        shares = np.bincount(scored.truth) / len(scored.truth)
+    found: Estimate | None = wilson(float(scored.hits.mean()), scored.size)
+    if scored.kind != "test":
+        found = estimate(scored.hits, scored.truth, shares, space.none_class)
+    return found and Accuracy(*found[:3], int(shares.argmax()), float(shares.max()))
 
 
 def thresholds(confidence: np.ndarray, hits: np.ndarray) -> list[Threshold]:

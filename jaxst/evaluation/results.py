@@ -21,7 +21,6 @@ from jaxst.evaluation.label_spaces import LabelSpace, label_space, scores
 from jaxst.evaluation.verdict import NO_PSEUDO_LABELS, Baseline, Scored, Verdict, judge
 from jaxst.evaluation.weak_labels import WeakLabelAudit, audit_weak_labels
 from jaxst.methods import Anchors, Findings
-from jaxst.methods.auto.held_out import of_folds
 from jaxst.training import passes
 from jaxst.training.model import Model
 
@@ -50,6 +49,7 @@ class Results(NamedTuple):
       audit: the final model's prediction for every pool row.
       class_counts: the rows of each class among the labels, in each round and in the audit.
       far_groups: the largest groups of pool rows that are far from every class.
+      strays: the estimated share of the pool that is of no class, if the task has no none class.
     """
 
     verdict: Verdict
@@ -68,6 +68,7 @@ class Results(NamedTuple):
     familiarity: Familiarity | None
     far_groups: list[Group]
     weak_labels: WeakLabelAudit | None
+    strays: float = 0.0
 
 
 def assess_start(
@@ -134,7 +135,7 @@ def evaluate(
     if outcome.rounds[1:] and all(summary.get("passed") == 0 for summary in outcome.rounds[1:]):
         verdict = NO_PSEUDO_LABELS
     final = scores(space, on_test.truth, on_test.probabilities) if on_test else None
-    accuracy = quality.accuracy(scored) if scored else None
+    accuracy = quality.accuracy(scored, findings.prior) if scored else None
     return Results(
         verdict=verdict,
         space=space,
@@ -154,6 +155,7 @@ def evaluate(
         familiarity=familiarity,
         far_groups=_far_groups(findings, pool.sample) if audit else [],
         weak_labels=weak_labels,
+        strays=0.0 if findings.prior is None or space.multi_label else 1 - findings.prior.sum(),
     )
 
 
@@ -167,9 +169,9 @@ def _thresholds(
     if on_test:
         return quality.thresholds(space.confidence(on_test.probabilities), on_test.hits == 1)
     # With several labels, the confidence is that of one decision, and not of the whole answer.
-    if not calibrated or space.multi_label:
+    if not calibrated or not accuracy or space.multi_label:
         return []
-    expected = quality.expected_hits(calibrated.confidence, accuracy.value if accuracy else 1)
+    expected = quality.expected_hits(calibrated.confidence, accuracy.value)
     return quality.thresholds(calibrated.confidence, expected)
 
 
@@ -196,7 +198,7 @@ def _held_out(job: Job, outcome: Outcome, space: LabelSpace) -> tuple[Scored | N
     """The method's out-of-fold probabilities, or else the warm start's, and their labeled rows."""
     both, folds = outcome.findings.held_out, outcome.start.folds
     if both is None and folds:
-        both = np.stack([of_folds(folds)] * 2)
+        both = np.stack([folds.held_out_probabilities] * 2)
     if both is None or job.labeled is None or job.labeled.labels is None:
         return None, np.zeros(0, int)
     # Rows that were picked for being hard would understate the accuracy.

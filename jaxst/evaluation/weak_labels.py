@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxst.data.votes import Votes
-from jaxst.methods.auto import sources
+from jaxst.data.votes import Votes, majority
+from jaxst.labeler import weigh_votes
 from jaxst.methods.records import VoteFindings
 
 _CONFUSIONS_SHOWN = 3
@@ -68,15 +68,17 @@ def audit_weak_labels(
     rows, used = sample[judged], votes.pool * found.is_used[:, None]
     beliefs = probabilities.copy()
     beliefs[rows] = found.beliefs[judged]
-    memberships = np.eye(beliefs.shape[1], dtype=np.float32)[beliefs.argmax(axis=1)]
-    posteriors = sources.posterior(beliefs, used, sources.vote_rates(used, memberships))
+    posteriors = beliefs.copy()
+    if used[~np.isin(np.arange(len(used)), rows)].any():
+        weighed = weigh_votes(used.astype(np.float32), np.log(beliefs + 1e-9), 0 * beliefs)
+        posteriors = np.array(weighed[1])
     posteriors[rows] = found.posteriors[judged]
     is_trusted = votes.same_text >= 0
     posteriors[is_trusted] = np.eye(beliefs.shape[1])[trusted[votes.same_text[is_trusted]]]
 
     totals, best = used.sum(axis=1), posteriors.argmax(axis=1)
     is_leading = totals[np.arange(len(best)), best] == totals.max(axis=1)
-    voted = np.where(is_leading & totals.any(axis=1), best, sources.majority(used))
+    voted = np.where(is_leading & totals.any(axis=1), best, majority(used))
     wrong = np.flatnonzero((voted >= 0) & (voted != best) & ~is_trusted)
     wrong = wrong[np.argsort(posteriors[wrong, voted[wrong]], kind="stable")]
     qualities = [

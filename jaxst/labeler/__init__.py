@@ -18,8 +18,9 @@ Everything is jitted, and can be mapped over folds, episodes and constants. `pad
 from jaxst.labeler.constants import Constants
 from jaxst.labeler.evidence import Evidence, gather_evidence, pad_rows
 from jaxst.labeler.geometry import Geometry, prepare
-from jaxst.labeler.model import Info, Posterior, fit, fit_head
+from jaxst.labeler.model import Info, Posterior, fit, fit_head, head_weights
 from jaxst.labeler.ridge import fit_ridge
+from jaxst.labeler.sources import weigh_votes
 
 __all__ = [
     "Constants",
@@ -31,6 +32,8 @@ __all__ = [
     "fit_head",
     "fit_ridge",
     "gather_evidence",
+    "head_weights",
     "pad_rows",
     "prepare",
+    "weigh_votes",
 ]

@@ -1,8 +1,10 @@
 """The labeler's constants. `scripts/labeler/tune.py` finds them."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
-from jax.typing import ArrayLike
+import jax
+
+Number: TypeAlias = float | jax.Array
 
 
 class Constants(NamedTuple):
@@ -40,32 +42,32 @@ class Constants(NamedTuple):
         least_class_weight: The least weight of a class in the head, as a share of the mean weight.
     """
 
-    penalty: ArrayLike = 0.5
-    word_weight: ArrayLike = 1.0
-    vote_weight: ArrayLike = 0.3
-    ridge_slope: ArrayLike = 0.3
-    name_slope: ArrayLike = 0.5
-    name_spread: ArrayLike = 2.0
-    logit_slope: ArrayLike = 2.0
-    logistic_classes: ArrayLike = 10.0
-    gain: ArrayLike = 3.0
-    anchoring: ArrayLike = 0.2
-    anchoring_rows: ArrayLike = 20.0
-    sharpness: ArrayLike = 3.0
-    shrinkage: ArrayLike = 1.5
-    vote_power: ArrayLike = 0.7
-    final_vote_power: ArrayLike = 0.3
-    confusion_rows: ArrayLike = 10.0
-    even_share: ArrayLike = 0.15
-    share_power: ArrayLike = 0.8
-    sample_odds: ArrayLike = 10.0
-    even_sample_odds: ArrayLike = 0.3
-    sample_slope: ArrayLike = 2.0
-    count_smoothing: ArrayLike = 5.0
-    balancing: ArrayLike = 0.5
-    stray_distance: ArrayLike = 3.0
-    stray_errors: ArrayLike = 1.0
-    unnamed_stray_errors: ArrayLike = 3.0
-    least_none_share: ArrayLike = 0.02
-    head_penalty: ArrayLike = 0.1
-    least_class_weight: ArrayLike = 0.2
+    penalty: Number = 0.5
+    word_weight: Number = 1.0
+    vote_weight: Number = 0.3
+    ridge_slope: Number = 0.3
+    name_slope: Number = 0.5
+    name_spread: Number = 2.0
+    logit_slope: Number = 2.0
+    logistic_classes: Number = 10.0
+    gain: Number = 3.0
+    anchoring: Number = 0.2
+    anchoring_rows: Number = 20.0
+    sharpness: Number = 3.0
+    shrinkage: Number = 1.5
+    vote_power: Number = 0.7
+    final_vote_power: Number = 0.3
+    confusion_rows: Number = 10.0
+    even_share: Number = 0.15
+    share_power: Number = 0.8
+    sample_odds: Number = 10.0
+    even_sample_odds: Number = 0.3
+    sample_slope: Number = 2.0
+    count_smoothing: Number = 5.0
+    balancing: Number = 0.5
+    stray_distance: Number = 3.0
+    stray_errors: Number = 1.0
+    unnamed_stray_errors: Number = 3.0
+    least_none_share: Number = 0.02
+    head_penalty: Number = 0.1
+    least_class_weight: Number = 0.2

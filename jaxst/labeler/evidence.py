@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jax.typing import ArrayLike
+from numpy.typing import ArrayLike
 
-_FEWEST_ROWS, _FEWEST_CLASSES, _FEWEST_SUPPORT = 256, 4, 64
+_FEWEST_ROWS, _FEWEST_CLASSES, _FEWEST_SUPPORT = 1024, 4, 128
 
 
 class Evidence(NamedTuple):
@@ -48,7 +48,7 @@ class Evidence(NamedTuple):
         """The trusted rows that may be like the pool's."""
         return self.is_trusted * (1 - self.is_picked)
 
-    def without(self, is_hidden: ArrayLike) -> "Evidence":
+    def without(self, is_hidden: Any) -> "Evidence":
         """Turns the hidden rows into padding, so that `fit` scores them as new texts."""
         is_kept = 1 - is_hidden
         return self._replace(
@@ -84,7 +84,7 @@ def gather_evidence(
     if votes is not None:
         support = np.union1d(support, np.flatnonzero(votes.any(axis=(1, 2))))
     height, width = _size(rows, _FEWEST_ROWS, 4), _size(classes, _FEWEST_CLASSES, 2)
-    spare = _size(len(support), _FEWEST_SUPPORT, 1) - len(support)
+    slots = _size(len(support), _FEWEST_SUPPORT, 1)
     return Evidence(
         is_row=_padded(np.ones(rows), height),
         is_class=_padded(np.ones(classes), width),
@@ -92,7 +92,7 @@ def gather_evidence(
         is_trusted=_padded(np.ones(trusted), height),
         is_picked=_padded(is_picked, height),
         votes=None if votes is None else _padded(votes, height, votes.shape[1], width),
-        support=np.pad(support, (0, spare), constant_values=-1)[:height].astype(np.int32),
+        support=_padded(support + 1, min(slots, height)).astype(np.int32) - 1,
         names=_padded(names, width, names.shape[1]),
         logits=_padded(logits, height, width),
         prior=None if prior is None else _padded(prior, width),

@@ -81,6 +81,7 @@ def first_guess(
     fitted *= spread(guess, is_row, is_class) / spread(fitted, is_row, is_class)
     share = is_class.sum() / (is_class.sum() + constants.logistic_classes)
     share *= trusted.sum() / (weights_of_classes.sum() + TINY)
+    share *= names.any() | jnp.all((trusted @ targets > 0) == is_class)  # It must know every class.
     return guess + share * (fitted - guess)
 
 

@@ -16,7 +16,7 @@ from jaxst.labeler.geometry import Geometry
 from jaxst.labeler.guess import first_guess, given_labels
 from jaxst.labeler.logistic import fit_logistic
 from jaxst.labeler.shares import count_labels, fit_bias
-from jaxst.labeler.strays import stray_logits
+from jaxst.labeler.strays import find_strays
 
 _TRUSTED_WEIGHT = 2.0
 # Prior confusions that count as this many rows ignore the counted ones.
@@ -37,12 +37,14 @@ class Info(NamedTuple):
         logits: `[rows, classes]`, from a row's text alone, without its own label or votes.
         shares: `[classes]`, of the pool. Strays count only if there is a none class.
         is_stray: `[rows]`, the probability that a row is far from every class.
+        stray_share: The pool's share of strays, of which `is_stray` finds only the clear ones.
         significance: `[sources]`, by how many standard errors each source beats chance.
     """
 
     logits: jax.Array
     shares: jax.Array
     is_stray: jax.Array
+    stray_share: jax.Array
     significance: jax.Array | None
 
 
@@ -75,7 +77,7 @@ def fit(
     has_examples = given_labels(evidence)[0].any(axis=0)
     is_class = evidence.is_class * (1 - evidence.is_none * ~has_examples)
     guess = first_guess(constants, geometry, evidence, is_class, multi_label)
-    strays = stray_logits(constants, geometry, evidence, softmax(guess, is_class))
+    strays, stray_share = find_strays(constants, geometry, evidence, softmax(guess, is_class))
     pool = evidence.is_pool * jax.nn.sigmoid(-strays)
     counts = count_labels(constants, geometry, evidence, pool)
     prior, votes, significance = evidence.prior, evidence.votes, None
@@ -131,8 +133,12 @@ def fit(
     trust = counts.random * is_class * counts.labels / (counts.labels + 1)
     shares = predicted + trust * (sampled * (predicted @ is_class) - predicted)
     is_stray = jax.nn.sigmoid(strays) * evidence.is_pool
-    info = Info(with_strays(text), shares / (shares.sum() + TINY), is_stray, significance)
-    return Posterior(_or_trusted(found, evidence), _weights(constants, found, pool, evidence)), info
+    info = Info(
+        with_strays(text), shares / (shares.sum() + TINY), is_stray, stray_share, significance
+    )
+    return Posterior(
+        _or_trusted(found, evidence), head_weights(constants, found, pool, evidence)
+    ), info
 
 
 @jax.jit
@@ -173,7 +179,7 @@ def _fit_several(
         significance = significance @ evidence.is_class / jnp.sqrt(evidence.is_class.sum())
     found = jax.nn.sigmoid(logits) * evidence.is_class
     weights = evidence.is_pool + _TRUSTED_WEIGHT * evidence.is_trusted
-    info = Info(guess, mean(found, evidence.is_pool), 0 * weights, significance)
+    info = Info(guess, mean(found, evidence.is_pool), 0 * weights, jnp.zeros(()), significance)
     return Posterior(_or_trusted(found, evidence), weights), info
 
 
@@ -181,10 +187,14 @@ def _or_trusted(probabilities: jax.Array, evidence: Evidence) -> jax.Array:
     return jnp.where(evidence.is_trusted[:, None], evidence.labels, probabilities)
 
 
-def _weights(
+@jax.jit
+def head_weights(
     constants: Constants, probabilities: jax.Array, pool: jax.Array, evidence: Evidence
 ) -> jax.Array:
-    """New texts may be of a class that the pool lacks, so its labeled rows make up its weight."""
+    """The rows' weights in the head, given the weight `pool` of each unlabeled row.
+
+    New texts may be of a class that the pool lacks, so its labeled rows make up its weight.
+    """
     least = constants.least_class_weight * pool.sum() / evidence.is_class.sum()
     lacking = jnp.maximum(least - pool @ probabilities, 0) * (1 - evidence.is_none)
     counts = jnp.maximum(evidence.labels.sum(axis=0), 1)

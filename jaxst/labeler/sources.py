@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from jaxst.labeler._arrays import TINY, mean, softmax
+from jaxst.labeler._arrays import TINY, mean
 
 _LEAST_RELIABILITY, _MOST_RELIABILITY = 0.02, 0.85
 # A source's reliability is the highest whose log-likelihood is within this of the best.
@@ -70,12 +70,12 @@ def weigh_votes(
     So a source that is better than the model is not overruled.
     """
     is_trusted, asked = labels.sum(axis=1, keepdims=True), votes.sum(axis=2)
-    shares = mean(softmax(logits, True), jnp.ones(len(logits))) + 1e-4
+    shares = mean(jax.nn.softmax(logits), jnp.ones(len(logits))) + 1e-4
     by_chance = votes @ shares
     reliabilities = 1 - jnp.geomspace(_LEAST_NOISE, 0.99, 32)
 
     def profile(scale: jax.Array) -> tuple[jax.Array, jax.Array]:
-        beliefs = softmax(scale * logits, True)
+        beliefs = jax.nn.softmax(scale * logits)
         by_class = jnp.einsum("rsc,rc->rs", votes, labels + (1 - is_trusted) * beliefs)
 
         def of_votes(r: jax.Array) -> jax.Array:
@@ -95,4 +95,4 @@ def weigh_votes(
     taken = jnp.take_along_axis(fits, is_plausible.argmax(axis=0)[None, None], axis=1)[:, 0]
     scale = scales[jnp.argmax(totals + jnp.sum(taken - totals[:, None], axis=1))]
     odds = jnp.log1p(reliability / ((1 - reliability) * shares))
-    return softmax(scale * logits, True), softmax(scale * logits + jnp.sum(votes * odds, 1), True)
+    return jax.nn.softmax(scale * logits), jax.nn.softmax(scale * logits + jnp.sum(votes * odds, 1))

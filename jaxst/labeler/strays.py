@@ -18,16 +18,19 @@ from jaxst.labeler.guess import given_labels
 _ISOLATION_WEIGHT = 0.25
 # A class's closeness, and the spread of all closenesses, are shrunk as if by this many rows.
 _PRIOR_ROWS = 3.0
+_ERRORS_TO_REPORT = 2.0
 _MOST_STRAYS, _SHARE_WITHOUT_LABELS = 0.9, 0.15
 
 
-def stray_logits(
+def find_strays(
     constants: Constants, geometry: Geometry, evidence: Evidence, guess: jax.Array
-) -> jax.Array:
-    """The log-odds that each row is a stray, `[rows]`. `guess` holds the classes' probabilities."""
+) -> tuple[jax.Array, jax.Array]:
+    """Returns the log-odds `[rows]` that each row is a stray, and the strays' share of the pool.
+
+    `guess` holds the rows' probabilities, which place only the classes that have no labels.
+    """
     is_named, pool = evidence.is_none.any(), evidence.is_pool
     labels, is_voted = given_labels(evidence)
-    # The guess places only the classes that have no labels.
     closeness, nearest = _closeness(geometry, labels + 1e-4 * pool[:, None] * guess)
     can_be_left_out = (labels.sum(axis=0) > 1) * (1 - evidence.is_none)
     references = (evidence.is_sample + is_named * is_voted) * (labels @ can_be_left_out)
@@ -48,13 +51,16 @@ def stray_logits(
     known = 2 * mean(jax.nn.sigmoid(3 * closeness), pool)
     errors = (1 - known) * jnp.sqrt(count + TINY) / jnp.maximum(known, 0.1)
     needed = jnp.where(is_named, constants.stray_errors, constants.unnamed_stray_errors)
-    share = jnp.maximum(1 - known, 0) * jax.nn.sigmoid(2 * (errors - needed))
+    # Setting rows aside by mistake costs accuracy, so that needs more evidence than the report.
+    believed = jax.nn.sigmoid(2 * (errors - jnp.array([needed, _ERRORS_TO_REPORT])))
+    share, reported = jnp.clip(1 - known, 0, _MOST_STRAYS) * believed * (count > 0)
     share += is_named * (constants.least_none_share + _SHARE_WITHOUT_LABELS / (1 + count))
     share = jnp.clip(share, 1e-5, _MOST_STRAYS)
 
     distance = constants.stray_distance
     logits = jnp.log(share / (1 - share)) - distance * (closeness + distance / 2)
-    return jnp.where(evidence.has_strays * (1 - evidence.is_trusted), logits, IMPOSSIBLE)
+    logits = jnp.where(evidence.has_strays * (1 - evidence.is_trusted), logits, IMPOSSIBLE)
+    return logits, evidence.has_strays * reported
 
 
 def _closeness(geometry: Geometry, memberships: jax.Array) -> tuple[jax.Array, jax.Array]:

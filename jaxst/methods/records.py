@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import numpy as np
+from scipy.special import softmax
 
 from jaxst.data.templates import Template
 from jaxst.data.tokenizing import Corpus
@@ -143,6 +144,13 @@ class Folds(NamedTuple):
         """[held out, classes]: each row's logits from the model that did not train on it."""
         return np.asarray(self.labeled.logits)[self.assigned[self.held_out], self.held_out]
 
+    @property
+    def held_out_probabilities(self) -> np.ndarray:
+        """[labeled, classes], with zeros for the rows that no fold held out."""
+        found = np.zeros(self.labeled.logits.shape[1:], np.float32)
+        found[self.held_out] = softmax(self.held_out_logits, axis=1)
+        return found
+
 
 class Evidence(NamedTuple):
     """The input of a review. A field is None if the run has no such thing.
@@ -193,7 +201,8 @@ class Findings(NamedTuple):
       held_out: [2, labeled, classes], each labeled row's probabilities with its own label hidden:
         first from the other labels alone, then after self-training.
       pool: the final model's outputs for the pool, so that the audit need not score it again.
-      prior: [classes], each class's share of the pool, as given or estimated.
+      prior: [classes], each class's share of the pool, as given or estimated. What they lack of 1
+        is the share of the rows that are of no class, if the task has no none class.
       figures: numbers for `metrics.json`.
       is_far, is_repeat: [pool], masks of the rows that are far from every class, and of repeats.
       thresholds: [classes], the probabilities from which a multi-label model answers a class.

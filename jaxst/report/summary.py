@@ -4,9 +4,16 @@ from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import NamedTuple
 
-from jaxst.evaluation.quality import Threshold
-from jaxst.evaluation.results import Results
+import numpy as np
 
+from jaxst.data.messages import counted
+from jaxst.evaluation.quality import Accuracy, Threshold
+from jaxst.evaluation.results import Results
+from jaxst.evaluation.verdict import Scored
+
+# A task is skewed if its commonest class has this share.
+_SKEWED = 0.7
+_FEWEST_STRAYS = 0.03
 # Each of these makes its own remedy the next step.
 _MOST_TRUNCATED = 0.3
 _MOST_SUSPECTS, _FEWEST_SUSPECTS = 0.1, 3
@@ -32,21 +39,60 @@ class Summary(NamedTuple):
 
 def summarize(results: Results, classes: Sequence[str], truncated: float) -> Summary:
     """`truncated` is the largest share of a set of rows that was cut to the maximum length."""
-    headline = "The model's accuracy is unknown."
-    detail = "This run had no test rows and no held-out labels to measure it on."
+    headline, detail = "The model's accuracy is unknown.", _why_unknown(results.scored)
     if (accuracy := results.accuracy) and (scored := results.scored):
-        estimate = "" if scored.kind == "test" else "an estimated "
+        is_measured = scored.kind == "test"
+        estimate = "" if is_measured else "an estimated "
         headline = f"The model is right on {estimate}{accuracy.value:.1%} of texts."
         if scored.space.multi_label:
             headline = f"The model's micro-F1 is {estimate}{accuracy.value:.1%}."
+        elif accuracy.commonest_accuracy >= _SKEWED:
+            headline = _lead_with_rare_classes(results, scored, accuracy, classes)
+        always = f"{accuracy.commonest_accuracy:.1%}"
+        if not (is_measured or scored.space.multi_label):
+            always = f"about {accuracy.commonest_accuracy:.0%}, if its estimated share is right"
         detail = (
             f"The 95% interval is {accuracy.low:.1%} to {accuracy.high:.1%}, from "
-            f"{scored.description}. Always answering {classes[accuracy.commonest]!r} gives "
-            f"{accuracy.commonest_accuracy:.1%}."
+            f"{scored.description}. Always answering {classes[accuracy.commonest]!r} "
+            f"{'gives' if is_measured else 'would give'} {always}."
         )
+        if not is_measured and results.strays >= _FEWEST_STRAYS:
+            detail += (
+                f" About {results.strays:.0%} of the pool seems to be of none of your classes, and "
+                "counts as wrong."
+            )
     on_test = results.scored is not None and results.scored.kind == "test"
     trusted = [_trust(threshold, on_test) for threshold in results.thresholds]
     return Summary(headline, detail, trusted, _next_step(results, classes, truncated))
+
+
+def _why_unknown(scored: Scored | None) -> str:
+    if scored is None:
+        return "This run had no test rows and no held-out labels to measure it on."
+    return (
+        f"This run had no test rows, and its {len(scored.truth):,} held-out labels are too few, or "
+        "miss the common classes."
+    )
+
+
+def _lead_with_rare_classes(
+    results: Results, scored: Scored, accuracy: Accuracy, classes: Sequence[str]
+) -> str:
+    """With one dominant class, a high accuracy may hide that the model misses all the others."""
+    is_measured = scored.kind == "test"
+    rare = [(c, s) for c, s in enumerate(results.by_class) if c != accuracy.commonest and s.rows]
+    if not rare:
+        found = f"No row of a class other than {classes[accuracy.commonest]!r} could be scored"
+    else:
+        names = f"the {classes[rare[0][0]]!r} texts" if len(rare) == 1 else "each rarer class"
+        recall = np.mean([scores.recall or 0 for _, scores in rare])
+        precision = np.mean([scores.precision or 0 for _, scores in rare])
+        found = (
+            f"The model finds {'' if is_measured else 'an estimated '}{recall:.0%} of {names}"
+            f"{' on average' * (len(rare) > 1)}, and {precision:.0%} of those answers are right "
+            f"(from {counted(sum(scores.rows for _, scores in rare), 'such row')})"
+        )
+    return f"{found}; it is right on {'' if is_measured else 'about '}{accuracy.value:.1%} of all texts."
 
 
 def _describe_change(change: Mapping[str, float]) -> list[str]:
@@ -108,4 +154,4 @@ def _next_step(results: Results, classes: Sequence[str], truncated: float) -> st
                 f"Label more rows of {first!r} and {second!r}, or merge the two. "
                 f"Confusing them causes {share:.0%} of the mistakes."
             )
-    return f"Label {label_more}, and train again."
+    return f"Label {label_more}, and train again with --update."

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
+from jaxst.common.accuracy import FEWEST_ROWS
 from jaxst.config import Config
 from jaxst.data import paraphrases
 from jaxst.data.batches import Source
@@ -16,7 +17,6 @@ from jaxst.data.templates import Text, describe
 from jaxst.data.tokenizing import Corpus, tokenize, tokenize_each
 from jaxst.engine.job import Job, derive_key
 from jaxst.errors import JaxstError
-from jaxst.methods.auto import guard, held_out, open_set
 from jaxst.models import Pretrained, load_pretrained
 from jaxst.runs.teaching import make_teacher
 from jaxst.store import stored_embeddings
@@ -128,6 +128,7 @@ def prepare(
         picked=picked,
         votes=task.votes and task.votes.for_training(sample),
         none_class=task.none_class,
+        multi_label=config.multi_label,
         cache=cache,
     )
     spec = dataclasses.replace(spec, columns=named_columns(config.data), clean=config.data.clean)
@@ -165,17 +166,16 @@ def setup_notes(task: CheckedTask, setup: Setup) -> list[str]:
 
 def _none_class_notes(setup: Setup) -> list[str]:
     job = setup.job
-    if job.none_class is None or job.task.sources or not job.labeled or job.labeled.labels is None:
+    if job.none_class is None or job.task.sources:
         return []
-    labels = job.labeled.labels
-    is_picked = np.zeros(len(labels), bool) if job.picked is None else job.picked
-    references = open_set.reference_rows(labels, is_picked) & (labels != job.none_class)
-    if references.sum() >= held_out.FEWEST_ROWS and job.task.pool >= guard.FEWEST_ROWS:
-        return []
+    labels = job.labeled.labels if job.labeled else None
+    if labels is not None:
+        is_reference = (np.bincount(labels)[labels] > 1) & (labels != job.none_class)
+        if np.sum(is_reference & (True if job.picked is None else ~job.picked)) >= FEWEST_ROWS:
+            return []
     return [
-        f"The share of {setup.config.none_class!r} cannot be estimated. That needs "
-        f"{guard.FEWEST_ROWS} unlabeled rows, and {held_out.FEWEST_ROWS} labeled rows that are not "
-        "from label_next.csv and not the only one of their class. Label more rows."
+        f"The share of {setup.config.none_class!r} is a guess. Measuring it needs {FEWEST_ROWS} "
+        "labeled rows that are not from label_next.csv and not the only one of their class."
     ]
 
 
@@ -220,7 +220,7 @@ def _learnable(task: CheckedTask) -> set[int]:
     seen = set() if labels is None else set(labels.tolist())
     if task.votes:
         is_voted = task.votes.pool[:, task.votes.varies].any(axis=(0, 1))
-        return seen | set(np.flatnonzero(is_voted).tolist())
+        seen |= set(np.flatnonzero(is_voted).tolist())
     return seen if task.none_class is None else seen | {task.none_class}
 
 

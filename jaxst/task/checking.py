@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from jaxst.config import Config
+from jaxst.data.answers import ClassFinder
 from jaxst.data.messages import listed, tallied
 from jaxst.data.tables import Rows
 from jaxst.data.votes import Votes, count_votes
@@ -66,7 +67,8 @@ class CheckedTask:
 def check_task(config: Config, method: Method, inputs: Inputs) -> CheckedTask:
     """Checks that the rows suit the method, and chooses the classes and the model."""
     needs = method.needs
-    config, notes = dataclasses.replace(config, multi_label=inputs.multi_label), list[str]()
+    is_multi = config.multi_label or inputs.multi_label
+    config, notes = dataclasses.replace(config, multi_label=is_multi), list[str]()
     _check_special_labels(config, needs, inputs)
     _check_needs(config, needs, inputs)
     saved = read_spec(Path(config.model).expanduser()) if config.model else None
@@ -75,6 +77,8 @@ def check_task(config: Config, method: Method, inputs: Inputs) -> CheckedTask:
     voted, fallback = list[str](), config.template.default_classes or earlier
     if config.weak_labels and inputs.pool and inputs.labeled is None and given is None:
         voted = _classes_from_votes(config, inputs.pool, notes)
+    elif config.weak_labels and inputs.pool and inputs.labeled and given is None:
+        voted = _further_classes(config, inputs.labeled, inputs.pool, notes)
     classes = choose_classes(given, inputs.labeled, fallback, voted, config.none_class)
     names = list(classes)
     if rewordings := method.rewordings(names, inputs.is_pair):
@@ -87,9 +91,10 @@ def check_task(config: Config, method: Method, inputs: Inputs) -> CheckedTask:
     prior = class_shares(config.class_prior, names, find_class(config.none_class, names))
     votes = None
     if config.weak_labels and inputs.pool:
-        votes = count_votes(inputs.labeled, inputs.pool, config.weak_labels, names)
+        votes = count_votes(
+            inputs.labeled, inputs.pool, config.weak_labels, names, config.multi_label
+        )
         notes += votes.notes
-        _check_none_has_rows(config.none_class, names, votes, labels.get("labeled"))
     model, has_teacher = (
         config.model or default_model(config, needs, inputs),
         _has_teacher(config, needs, inputs),
@@ -127,6 +132,18 @@ def _classes_from_votes(config: Config, pool: Rows, notes: list[str]) -> list[st
         )
     notes.append(f"The classes are the common weak labels: {tallied(counts)}. See --classes.")
     check_class_names(counts, config.named_classes, pool.name)
+    return list(counts)
+
+
+def _further_classes(config: Config, labeled: Rows, pool: Rows, notes: list[str]) -> list[str]:
+    """The common weak labels that no trusted row has, as happens to a rare class."""
+    find = ClassFinder(list(labeled.label_counts()))
+    voted = voted_classes(pool, config.weak_labels, config.none_class)
+    counts = {name: count for name, count in voted.items() if find(name) is None}
+    if len(counts) == len(voted):  # Votes that match no trusted label are in another vocabulary.
+        return []
+    if counts:
+        notes.append(f"These weak labels are classes too: {tallied(counts)}. See --classes.")
     return list(counts)
 
 
@@ -169,16 +186,16 @@ def _check_special_labels(config: Config, needs: Needs, inputs: Inputs) -> None:
             raise JaxstError(f"The method {config.method} {kind}. Use --method auto.")
         if heads.asks_entailment(config):
             raise JaxstError(f"{flag} needs a linear head. Remove template, head and nli_labels.")
-        if config.multi_label and name != "multi_label":
+        if config.multi_label and name == "none_class":
             raise JaxstError(
                 f"A multi-label task cannot take {flag}. There, a text of no class gets an empty "
-                "list, and every label is trusted."
+                "list."
             )
         tuning = config.finetune
         if (
             (tuning.folds or 1) > 1
             or tuning.head_init != "probe"
-            or (tuning.steps and not config.multi_label)
+            or (tuning.steps and name != "multi_label")
         ):
             raise JaxstError(
                 f"With {flag}, the warm start fits only the head. Remove finetune.steps, "
@@ -188,22 +205,8 @@ def _check_special_labels(config: Config, needs: Needs, inputs: Inputs) -> None:
         raise JaxstError(
             "In a multi-label task each class's share is estimated. Remove --class-prior."
         )
-    if config.none_class and inputs.labeled is None and not config.weak_labels:
-        raise JaxstError(
-            "--none-class needs labeled rows, which show how near a text of a known class lies. "
-            "Give at least two of each class with --labeled."
-        )
-
-
-def _check_none_has_rows(
-    name: str | None, classes: list[str], votes: Votes, trusted: np.ndarray | None
-) -> None:
-    none = find_class(name, classes)
-    if none is not None and not votes.pool[..., none].any() and not np.any(trusted == none):
-        raise JaxstError(
-            f"With --weak-labels, the class {name!r} is learnt from its labels, and no row has "
-            "one. Remove --none-class, or let the sources give that answer."
-        )
+    if config.multi_label and inputs.labeled is None and not config.weak_labels:
+        raise JaxstError("--multi-label needs labeled rows or weak labels. Give --labeled.")
 
 
 def _check_own_wording(config: Config) -> None:

@@ -27,10 +27,10 @@ def choose_classes(
 ) -> dict[str, str | None]:
     """Returns {name: description}.
 
-    The classes are the `given` ones, or else the labels, or else the `voted` weak labels, or else
+    The classes are the `given` ones, or else the labels and the `voted` weak labels, or else
     `fallback`. `none_class` comes last if it is not among them.
     """
-    names = set(voted if labeled is None else labeled.label_counts())
+    names = {*voted, *(labeled.label_counts() if labeled else ())}
     if given is not None:
         classes = given
     elif not names or tables.label_keys(names) == tables.label_keys(fallback):

@@ -116,8 +116,6 @@ def gathered(
         _apart_from(held_out, tables.concat(parts), role, notes, first_rules) if parts else None
         for role, parts in (("labeled", labeled), ("unlabeled", pools))
     )
-    if multi_label and known is None:
-        raise JaxstError("A multi-label task needs labeled rows. Give some with --labeled.")
     if multi_label and known is not None and (count := int(sum(known.labels_per_row() == 0))):
         notes.append(
             f"{count} labeled rows have no class, and teach that. If nobody has labeled them, "

@@ -15,6 +15,8 @@ from jaxst.errors import JaxstError, suggest
 
 # A value is a class if it is this common beside the median one, or is one of the two commonest.
 _RAREST_CLASS = 0.05
+# So is a value with this share of all the votes, and at least this many.
+_SMALLEST_SHARE, _FEWEST_VOTES = 0.005, 3
 
 
 def voted_classes(
@@ -30,6 +32,7 @@ def voted_classes(
         totals[usual] += values[value]
     counts = sorted(count for value, count in totals.items() if not is_mark(value)) or [0]
     least = min(_RAREST_CLASS * np.median(np.repeat(counts, np.maximum(counts, 1))), *counts[-2:])
+    least = min(least, max(_SMALLEST_SHARE * sum(counts), _FEWEST_VOTES))
     common = {value: count for value, count in totals.most_common() if count >= least}
     marks = no_label_marks(common, [none_class] if none_class else [], pool.name)
     return {value: count for value, count in common.items() if value not in marks}

@@ -6,10 +6,10 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
+from jaxst.labeler import fit_ridge, pad_rows
 from jaxst.training.model import Params
-from jaxst.training.ridge import fit_ridge
 
-RIDGE_PENALTY = 1.0
+_RIDGE_PENALTY = 1.0
 _TINY = 1e-6
 # The penalties on the shared slopes, and on each class's own slopes and intercept.
 _SHARED, _OWN_SLOPE, _OWN_INTERCEPT = 0.05, 5.0, 1.0
@@ -66,7 +66,9 @@ def fit_sigmoid_head(
     """
     spread = np.sqrt(embeddings.var(axis=0).sum()) + _TINY
     weights = np.ones(len(targets)) if weights is None else weights
-    kernel, bias, held_out = fit_ridge(embeddings / spread, targets, weights, RIDGE_PENALTY)
+    padded = map(pad_rows, (embeddings / spread, targets, weights))
+    kernel, bias, held_out = map(np.asarray, fit_ridge(*padded, _RIDGE_PENALTY))
+    held_out = held_out[: len(targets)]
     centre, scale = targets.mean(axis=0), held_out.std(axis=0) + _TINY
     scores = ((held_out - centre) / scale)[None]
     platt = fit_platt(scores, targets)

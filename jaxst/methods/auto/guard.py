@@ -3,20 +3,20 @@
 import enum
 
 import numpy as np
-from scipy.special import ndtr
 
-from jaxst.common.paired import compare
+from jaxst.common.paired import as_in_pool, compare, row_f1
+from jaxst.methods.auto.held_out import HeldOut
+from jaxst.methods.auto.labeling import Labeling
+from jaxst.methods.records import Evidence, Task
+from jaxst.training.sigmoid_probe import best_thresholds
 
-LEAST_AGREEMENT = 0.6
+_LEAST_AGREEMENT = 0.6
 _MOST_DRIFT = 0.2
 # A class has vanished if it held the first share of the pool, and keeps less than the second of it.
 # Among many classes, half of an even share is common enough.
 _COMMON, _REMAINDER = 0.05, 0.2
 # In a smaller pool, a few rows changing class would pass for drift.
 FEWEST_ROWS = 30
-# Pseudo-labels usually help, so they keep half their weight until they lose by this many
-# standard errors.
-_HEAD_START = 1.5
 
 
 class Alarm(enum.IntEnum):
@@ -31,12 +31,12 @@ class Alarm(enum.IntEnum):
 
 
 REASONS = {
-    Alarm.WORSE_HELD_OUT: "on held-out rows it did clearly worse than the labels alone",
+    Alarm.WORSE_HELD_OUT: "on held-out rows it did clearly worse than a plain head on the labels",
     Alarm.ONE_CLASS: "the pseudo-labels all fell into one class",
     Alarm.FORGOT_LABELS: "the model got worse on the labeled rows",
     Alarm.VANISHED: "a class nearly vanished from the predictions",
     Alarm.DRIFT: f"the class shares moved by more than {_MOST_DRIFT:.0%}",
-    Alarm.DISAGREEMENT: f"over {1 - LEAST_AGREEMENT:.0%} of the pool changed class",
+    Alarm.DISAGREEMENT: f"over {1 - _LEAST_AGREEMENT:.0%} of the pool changed class",
     Alarm.REPEATS: f"the pool repeats fewer than {FEWEST_ROWS} distinct texts",
 }
 
@@ -46,11 +46,38 @@ def is_worse(before: np.ndarray, after: np.ndarray, weights: np.ndarray | None =
     return len(before) > 0 and compare(before, after, weights).high < 0
 
 
-def trust(before: np.ndarray, after: np.ndarray, weights: np.ndarray) -> float:
-    """The weight of the pseudo-labels, whose hits are `after`, in a blend with the start."""
-    _, _, low, high = compare(before, after, weights)
-    standard_error = (high - low) / 4
-    return float(ndtr((low + high) / 2 / standard_error + _HEAD_START))
+def check_held_out(task: Task, evidence: Evidence, labeling: Labeling) -> Alarm:
+    """Compares the labeler with the warm start's head, on every row that both held out."""
+    start, after = labeling.held_out
+    if evidence.anchors is None or not (rows := start.any(axis=1) & after.any(axis=1)).any():
+        return Alarm.NONE
+    labels, weights = evidence.anchors.labels[rows], None
+    if task.multi_label:
+        hits = [row_f1(labels > 0, p[rows] >= best_thresholds(p)) for p in (start, after)]
+    else:
+        # Without examples the start cannot answer the none class, so neither side may.
+        can_answer = (np.arange(task.classes) != task.none_class) | np.any(
+            labels == task.none_class
+        )
+        hits = [(p[rows] * can_answer).argmax(axis=1) == labels for p in (start, after)]
+        # Half of the weight is spread evenly, so that losing a rare class counts too.
+        weights = as_in_pool(labels, labeling.shares + 1 / task.classes)
+    return Alarm.WORSE_HELD_OUT if is_worse(hits[0], hits[1], weights) else Alarm.NONE
+
+
+def check_labels(evidence: Evidence, held_out: HeldOut) -> Alarm:
+    """A trained model should know its labeled rows better than one that never saw them."""
+    unseen = held_out.after if held_out.after.any() else held_out.at_start
+    if (anchors := evidence.anchors) is None:
+        return Alarm.NONE
+    rows = unseen.any(axis=1)
+    hits = (np.argmax(p, axis=1) == anchors.labels for p in (unseen, np.asarray(anchors.logits)))
+    return Alarm.FORGOT_LABELS if is_worse(*(hit[rows] for hit in hits)) else Alarm.NONE
+
+
+def check_agreement(agreement: float, rows: int) -> Alarm:
+    is_lost = rows >= FEWEST_ROWS and agreement < _LEAST_AGREEMENT
+    return Alarm.DISAGREEMENT if is_lost else Alarm.NONE
 
 
 def check_pseudo_labels(predicted: np.ndarray, pseudo_labels: np.ndarray) -> Alarm:
@@ -73,4 +100,4 @@ def check_round(before: np.ndarray, after: np.ndarray, classes: int) -> Alarm:
         return Alarm.VANISHED
     if drift(old, new) > _MOST_DRIFT:
         return Alarm.DRIFT
-    return Alarm.DISAGREEMENT if np.mean(before == after) < LEAST_AGREEMENT else Alarm.NONE
+    return check_agreement(float(np.mean(before == after)), len(before))

@@ -1,149 +1,116 @@
-"""The first pseudo-labels. Each kind of warm start has its own labeler."""
+"""Runs the labeler on the pool, and measures on held-out rows how good its labels are."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+import jax
 import numpy as np
-from scipy.special import softmax
+from scipy.special import expit
 
-from jaxst.methods.auto import guard, held_out, ordering
-from jaxst.methods.auto.guessing import guesser
-from jaxst.methods.auto.held_out import UNKNOWN
-from jaxst.methods.auto.prior import estimate_prior
-from jaxst.methods.auto.refinement import UNKNOWN_LABEL, Rules, refine
-from jaxst.methods.auto.scaling import normalised, without_class_bias
-from jaxst.methods.auto.view import View
-from jaxst.methods.records import VoteFindings
+from jaxst import labeler
+from jaxst.errors import JaxstError
+from jaxst.methods.auto import held_out
+from jaxst.methods.auto.held_out import HeldOut
+from jaxst.methods.auto.inputs import Inputs, gather
+from jaxst.methods.records import Anchors, Evidence, Task, VoteFindings
+from jaxst.training.model import Params
+
+if TYPE_CHECKING:
+    from jaxst.methods.auto.method import Auto
+
+# A source is used if it beats chance by this many standard errors.
+_SIGNIFICANT = 2.5
 
 
 class Labeling(NamedTuple):
-    """Pseudo-labels, and the evidence of how good they are.
+    """The labeler's results for some pool rows.
 
     Attributes:
-      targets: [pool, classes], the pool's probabilities.
-      prior: [classes], the shares that were given or estimated.
-      held_out: as in `Findings`, with zeros for the rows that could not be held out.
-      start_accuracy, accuracy: on held-out rows, of the warm start and of the pseudo-labels.
-      is_far: [pool], a mask of the rows that are far from every class, if they were looked for.
-      votes: as in `Findings`.
+      probabilities: [rows, classes], which are not calibrated if a text has one label.
+      head: a linear head that is fitted to them, if a text has one label.
+      shares, is_far, votes: as `prior`, `is_far` and `votes` in `Findings`.
     """
 
-    targets: np.ndarray
-    prior: np.ndarray
-    held_out: np.ndarray
-    start_accuracy: np.float32 = UNKNOWN
-    accuracy: np.float32 = UNKNOWN
-    is_far: np.ndarray | None = None
-    votes: VoteFindings | None = None
+    probabilities: np.ndarray
+    head: Params | None
+    held_out: HeldOut
+    shares: np.ndarray
+    is_far: np.ndarray
+    votes: VoteFindings | None
 
 
-def from_probe(view: View, rules: Rules, probe_c: float, blend: bool) -> Labeling:
-    """Labels the pool under an encoder that has not seen the labels, so all of it can be validated.
+def label_pool(auto: "Auto", task: Task, evidence: Evidence, rows: np.ndarray) -> Labeling:
+    inputs = gather(auto, task, evidence, rows)
+    posterior, info = _fit(auto, task, inputs)
+    is_used = np.ones(0, bool) if info.significance is None else info.significance > _SIGNIFICANT
+    if not is_used.all():
+        evidence = _with_sources(task, evidence, is_used)
+        inputs = gather(auto, task, evidence, rows)
+        posterior, info = _fit(auto, task, inputs)
 
-    With `blend`, the pseudo-labels give way to the warm start as far as they lose to it.
-    """
-    labels, labeled = view.labels, view.labeled
-    targets, prior, refined = _cross_validated(view, rules)
-    alone = held_out.of_probe(view.embeddings[:labeled], labels, probe_c)
-    weights = held_out.row_weights(labels, view.is_picked, prior)
-    scored = alone.sum(axis=1) > 0
-    if blend and weights[scored].any():
-        before, after = (p[scored].argmax(axis=1) == labels[scored] for p in (alone, refined))
-        trust = guard.trust(before, after, weights[scored])
-        start = softmax(view.logits[labeled:], axis=1)
-        targets, refined = start + trust * (targets - start), alone + trust * (refined - alone)
-    both = np.stack([alone, refined]) * scored[:, None]
-    at_start, accuracy = (held_out.accuracy(found, labels, weights) for found in both)
-    return Labeling(targets, prior, both, at_start, accuracy)
-
-
-def from_fine_tuned(view: View, rules: Rules, linear_head: bool) -> Labeling:
-    """The model knows the labels, so only the warm start's folds can say how good it is."""
-    labels, both = view.labels, _no_held_out(view)
-    refits = linear_head and len(np.unique(labels)) == view.classes
-
-    def label(seen: View, shown: np.ndarray) -> np.ndarray:
-        space, guess = seen.space(rules.k), seen.logits
-        if refits:  # Unlike the model, this fit favours no class.
-            guess = guesser(space, labels, None, rules.smoothing)(shown).scores
-        return refine(space, guess, np.where(shown, labels, UNKNOWN_LABEL), rules)
-
-    accuracies = UNKNOWN, UNKNOWN
-    if folds := view.folds:
-        truth, alone = labels[folds.held_out], held_out.of_folds(folds)
-        if not rules.is_given and len(np.unique(truth)) == view.classes:
-            pool_mean = view.logits[view.labeled :].mean(axis=0)
-            rules = rules._replace(prior=estimate_prior(folds.held_out_logits, truth, pool_mean))
-        weights = held_out.row_weights(labels, view.is_picked, rules.prior)
-        accuracies = (held_out.accuracy(alone, labels, weights),) * 2
-        rules = rules._replace(accuracy=held_out.known_or_assumed(accuracies[0]))
-        if refits:
-            both[0] = alone
-            for fold in range(len(folds.labeled.logits)):
-                hidden = folds.assigned == fold
-                both[1, hidden] = label(view.in_fold(fold), ~hidden)[: view.labeled][hidden]
-            accuracies = accuracies[0], held_out.accuracy(both[1], labels, weights)
-    targets = label(view, np.ones(len(labels), bool))[view.labeled :]
-    return Labeling(targets, rules.prior, both, *accuracies)
+    head = votes = None
+    pool, classes = slice(task.labeled, task.labeled + len(rows)), slice(task.classes)
+    if task.linear_head and not task.multi_label:
+        padded = labeler.fit_head(auto.constants, inputs.geometry, *posterior)
+        head = {name: np.asarray(values)[..., classes] for name, values in padded.items()}
+    if (known := inputs.evidence).votes is not None and not task.multi_label:
+        real = known.votes[: pool.stop, :, classes], info.logits[: pool.stop, classes]
+        weighed = labeler.weigh_votes(*real, known.labels[: pool.stop, classes])
+        votes = VoteFindings(np.asarray(weighed[0])[pool], np.asarray(weighed[1])[pool], is_used)
+    found = _held_out(auto, task, evidence, inputs, info)
+    shares = info.shares[classes] * (1 if task.none_class is not None else 1 - info.stray_share)
+    is_far = info.is_stray[pool] > 0.5
+    return Labeling(posterior.probabilities[pool, classes], head, found, shares, is_far, votes)
 
 
-def from_teacher(view: View, rules: Rules, linear_head: bool) -> Labeling:
-    """Without labels, the teacher's predictions are the only evidence of the classes' shares."""
-    guess = view.logits if view.hints is None else view.logits + view.hints
-    # Two classes may share one statement, whose two logits are already set against each other.
-    if not linear_head and view.classes > 2:
-        guess = without_class_bias(guess)
-    if not rules.is_given:
-        # The teacher's shares hold its bias too, so their square roots are used. These count from
-        # the first step, or a rare class would take over a cluster of the common one.
-        rules = rules._replace(prior=normalised(np.sqrt(_shares(guess))), in_every_step=True)
-    targets = refine(view.space(rules.k), guess, view.labels, rules)
-    return Labeling(
-        targets, rules.prior if rules.is_given else _shares(targets), _no_held_out(view)
-    )
+def _fit(auto: "Auto", task: Task, inputs: Inputs) -> Any:
+    """Returns the labeler's `Posterior` and `Info`, as NumPy arrays."""
+    return jax.device_get(labeler.fit(auto.constants, *inputs, auto.refinements, task.multi_label))
 
 
-def _cross_validated(view: View, rules: Rules) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Labels the pool, and repeats that once for each fold with the fold's labels hidden.
-
-    Returns:
-      The pool's probabilities, the prior, and each labeled row's held-out probabilities.
-    """
-    labels, labeled, space = view.labels, view.labeled, view.space(rules.k)
-    guess = guesser(space, labels, view.tokens, rules.smoothing)
-    folds = held_out.stratified_folds(labels)
-    first, word_share = guess(folds >= 0)
-    guesses = [guess(folds != fold).scores for fold in np.unique(folds)]
-    found = np.stack([scores[:labeled] for scores in guesses])[folds, np.arange(labeled)]
-    # Rows that were picked for being hard misstate both the accuracy and the shares.
-    usual = ~view.is_picked
-    if len(np.unique(labels[usual])) < view.classes:
-        usual = np.ones(labeled, bool)
-    rules = rules._replace(word_share=word_share)
-    # A few rows may score at chance by bad luck, and the prior would then outweigh every text.
-    if usual.sum() >= held_out.FEWEST_ROWS:
-        rules = rules._replace(accuracy=float(np.mean((found.argmax(axis=1) == labels)[usual])))
-    if not rules.is_given:
-        prior = estimate_prior(found[usual], labels[usual], first[labeled:].mean(axis=0))
-        rules = rules._replace(prior=prior)
-    positions = ordering.find_scale(first[labeled:], found[usual], labels[usual])
-    if positions is not None and not rules.is_given:
-        # Neighbours on a scale are hard to tell apart, so their estimated shares count by half.
-        rules = rules._replace(prior=normalised(rules.prior + 1 / view.classes))
-
-    def refined(scores: np.ndarray, shown: np.ndarray) -> np.ndarray:
-        beliefs = refine(space, scores, np.where(shown, labels, UNKNOWN_LABEL), rules)
-        if positions is None:
-            return beliefs
-        return ordering.along_scale(beliefs, positions, rules.prior, rules.confidence)
-
-    for fold, scores in enumerate(guesses):
-        found[folds == fold] = refined(scores, folds != fold)[:labeled][folds == fold]
-    return refined(first, folds >= 0)[labeled:], rules.prior, found
+def _with_sources(task: Task, evidence: Evidence, is_used: np.ndarray) -> Evidence:
+    """Blanks the other sources, and refuses a task that then lacks the labels to go on."""
+    assert evidence.votes is not None
+    labels = evidence.anchors.labels if evidence.anchors else np.zeros(0, int)
+    trusted = labels.any(axis=0) if task.multi_label else np.isin(range(task.classes), labels)
+    if not (is_used.any() or np.all(trusted | (np.arange(task.classes) == task.none_class))):
+        raise JaxstError(
+            f"On these {len(evidence.votes):,} rows, no column of weak labels is clearly better "
+            "than chance. Check --weak-labels, add rows, or give trusted rows of every class with "
+            "--labeled."
+        )
+    return evidence._replace(votes=evidence.votes * is_used[:, None])
 
 
-def _shares(scores: np.ndarray) -> np.ndarray:
-    return normalised(np.bincount(scores.argmax(axis=1), minlength=scores.shape[1]) + 1.0)
+def _held_out(
+    auto: "Auto", task: Task, evidence: Evidence, inputs: Inputs, info: labeler.Info
+) -> HeldOut:
+    anchors, folds = evidence.anchors, evidence.folds
+    real = slice(task.labeled), slice(task.classes)
 
+    def hiding(inputs: Inputs, is_hidden: np.ndarray) -> np.ndarray:
+        known = inputs.evidence
+        known = known.without(np.pad(is_hidden, (0, len(known.is_row) - len(is_hidden))))
+        return _fit(auto, task, Inputs(inputs.geometry, known))[1].logits[real]
 
-def _no_held_out(view: View) -> np.ndarray:
-    return np.zeros((2, view.labeled, view.classes), np.float32)
+    def under_fold_model(fold: int, is_hidden: np.ndarray) -> np.ndarray:
+        assert folds
+        assert anchors
+        own = Anchors(np.asarray(folds.labeled.embeddings[fold]), anchors.labels)
+        measures = {"embeddings": folds.pool.embeddings[fold]}
+        seen = Evidence(measures, own, evidence.descriptions, picked=evidence.picked)
+        return hiding(gather(auto, task, seen, np.arange(len(measures["embeddings"]))), is_hidden)
+
+    if anchors and task.probe_c and task.multi_label:  # These logits are already held out.
+        return HeldOut(
+            held_out.of_plain_head(task, evidence, np.zeros(0)), expit(info.logits[real])
+        )
+    if anchors and task.probe_c:
+        assigned = held_out.assign_folds(anchors.labels)
+        after = held_out.cross_validate(assigned, task.classes, lambda _, out: hiding(inputs, out))
+        return HeldOut(held_out.of_plain_head(task, evidence, assigned), after)
+    # A fine-tuned encoder has seen the labels, so only the warm start's folds can be validated.
+    if folds and task.linear_head:
+        after = held_out.cross_validate(folds.assigned, task.classes, under_fold_model)
+        return HeldOut(folds.held_out_probabilities, after)
+    blank = np.zeros((task.labeled, task.classes), np.float32)
+    return HeldOut(folds.held_out_probabilities if folds else blank, blank)

@@ -1,4 +1,4 @@
-"""The default method: refine pseudo-labels on the embeddings, train on them, and check."""
+"""The default method: label the pool from its embeddings, train on them, and check."""
 
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal
@@ -11,8 +11,8 @@ import optax
 from jaxst import kernels
 from jaxst.common.options import Count, Fraction, Natural, Positive, options
 from jaxst.data.batches import Batch
-from jaxst.methods.auto import guard, multi_label, reviewing
-from jaxst.methods.auto.space import TINY
+from jaxst.labeler import Constants
+from jaxst.methods.auto import guard, reviewing
 from jaxst.methods.auto.state import AutoState
 from jaxst.methods.base import Method, cross_entropy
 from jaxst.methods.records import (
@@ -41,7 +41,7 @@ _DOUBTFUL_GAP = 0.3
 class Auto(Method):
     """One recipe for few labels or none.
 
-    It refines pseudo-labels on the pretrained encoder's embeddings, fits the head to them, and
+    It labels the pool with `jaxst.labeler`, fits the head to those pseudo-labels, and
     calibrates it. A round then trains on a draw of the more confident rows, as NeST does, under
     GNC's weights. A guard keeps the earlier model if a step goes wrong.
     """
@@ -64,12 +64,14 @@ class Auto(Method):
         ),
     )
 
+    constants: ClassVar[Constants] = Constants()
+
     rounds: Natural = 1
     pool_rows: Count = 6000
     drawn_rows: Count = 1800
     batch_size: Count = 24
     labeled_batch_size: Count = 8
-    refinements: Natural = 6
+    refinements: Natural = 4
     k: Count = 10
     smoothing: Fraction = 0.5
     robust_cost: Literal["sgm", "gm", "none"] = "gm"
@@ -104,17 +106,14 @@ class Auto(Method):
         self, state: AutoState, task: Task, round: int, evidence: Evidence, params: Params
     ) -> tuple[AutoState, Params]:
         state = to_host(state._replace(kept={}))._replace(kept=state.kept)
-        evidence = evidence if self.descriptions else evidence._replace(descriptions=None)
-        evidence = evidence if self.words else evidence._replace(labeled=None, pool=None)
-        if task.multi_label:
-            return multi_label.review(self, state, task, round, evidence, params)
         label = reviewing.first_review if round == 1 else reviewing.later_review
-        reviewed, alarm = label(self, state, task, evidence)
-        if alarm and self.guard:
+        review = label(self, state, task, evidence)
+        if review.alarm and self.guard:
             if round == 1:
-                state = reviewing.keep_start(self, reviewed, evidence, params)
-            return state._replace(alarm=np.int32(alarm)), state.kept
-        state, params = reviewing.adopt(self, reviewed, task, round, evidence, params)
+                state = reviewing.keep_start(self, review.state, evidence, params)
+            return state._replace(alarm=np.int32(review.alarm)), state.kept
+        state = reviewing.adopt(self, review, task, round, evidence, params)
+        params = state.kept
         # A fine-tuned encoder already fits its own pseudo-labels, so the student starts afresh.
         if (
             round == 1
@@ -145,7 +144,7 @@ class Auto(Method):
         if round > 1:
             stats["agreement"] = state.agreement
         elif task.prior:
-            stats["prior_gap"] = guard.drift(predicted / task.pool, state.prior)
+            stats["prior_gap"] = guard.drift(predicted / task.pool, np.array(task.prior))
         epochs = min(self.drawn_rows // count, MOST_EPOCHS)
         weights = self._weights(scores, chosen)
         return state, Plan(chosen, labels, weights, epochs, stats=stats, scores=scores)
@@ -191,5 +190,5 @@ def odds_by_class(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
     A rare class has the least confident rows, so odds over the whole pool would hardly draw it.
     """
-    odds = np.asarray(kernels.selection_probs(scores)) + TINY
+    odds = np.asarray(kernels.selection_probs(scores)) + 1e-9
     return odds * (np.bincount(labels)[labels] / np.bincount(labels, odds)[labels])

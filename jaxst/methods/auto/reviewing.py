@@ -3,180 +3,142 @@
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import expit, softmax
 
-from jaxst import kernels
-from jaxst.methods.auto import guard, heads, held_out, labeling, open_set, sources, weak_labels
+from jaxst import kernels, labeler
+from jaxst.common.paired import row_f1
+from jaxst.methods.auto import calibration, guard
 from jaxst.methods.auto.guard import Alarm
-from jaxst.methods.auto.refinement import Rules, refine
-from jaxst.methods.auto.scaling import normalised, scale_for
-from jaxst.methods.auto.space import TINY, first_copies
+from jaxst.methods.auto.held_out import HeldOut
+from jaxst.methods.auto.inputs import distinct_rows, gather, stacked
+from jaxst.methods.auto.labeling import label_pool
 from jaxst.methods.auto.state import AutoState
-from jaxst.methods.auto.view import View
-from jaxst.methods.auto.weak_labels import Weighting
 from jaxst.methods.records import Evidence, Task
 from jaxst.training.model import Outputs, Params
 from jaxst.training.probe import head_logits
+from jaxst.training.sigmoid_probe import best_thresholds, fit_sigmoid_head
 
 if TYPE_CHECKING:
     from jaxst.methods.auto.method import Auto
 
 # A student has had every label and a round of training, so it errs less than the estimate says.
 _STUDENT_ODDS = 0.85
+_TRUSTED_WEIGHT, _HARDNESS = 2.0, 0.9
+_FEWEST_FOR_PLATT = 30
 
 
 class Review(NamedTuple):
-    """A new labeling of the pool in `state.targets`, and what the guard makes of it."""
+    """A new labeling in `state.targets`, a `head` for it, and what the guard makes of it."""
 
     state: AutoState
+    head: Params | None
     alarm: Alarm
 
 
 def first_review(auto: "Auto", state: AutoState, task: Task, evidence: Evidence) -> Review:
     """Labels the pool under the warm start. Only now can labeled rows be held out."""
-    first = first_pool_copies(task, evidence)
-    if evidence.votes is not None:
-        copies = np.concatenate([np.arange(task.labeled), task.labeled + first])
-        evidence = evidence._replace(votes=sources.mean_of_copies(evidence.votes, copies))
-    rows = np.unique(first)
-    view = View.of(evidence, rows)
-    found = _label(auto, task, view)
-    used = found.targets.any(axis=1)
-    predicted = view.logits[view.labeled :][used].argmax(axis=1)
-    alarm = guard.check_pseudo_labels(predicted, found.targets[used].argmax(axis=1))
-    weights = held_out.row_weights(view.labels, view.is_picked, found.prior)
-    scored = found.held_out[0].any(axis=1) & (weights > 0)
-    # The warm start is no refuge if it trusts the weak labels, or cannot answer "none".
-    if scored.any() and not task.sources and task.none_class is None:
-        before, after = found.held_out[:, scored].argmax(axis=-1) == view.labels[scored]
-        if guard.is_worse(before, after, weights[scored]):
-            alarm = Alarm.WORSE_HELD_OUT
+    rows, evidence = distinct_rows(task, evidence)
+    found = label_pool(auto, task, evidence, rows)
+    targets, alarm = found.probabilities, guard.check_held_out(task, evidence, found)
+    if not task.multi_label:
+        suggested = calibration.suggested_accuracy(targets)
+        if found.votes and found.votes.is_used.any():
+            suggested = float(found.votes.beliefs.max(axis=1).mean())
+        at_start, after = (
+            calibration.measured_accuracy(task, evidence, held_out, found.shares, suggested)
+            for held_out in found.held_out
+        )
+        state = state._replace(start_accuracy=at_start, accuracy=after)
+        targets = calibration.tempered(targets, suggested if np.isnan(after) else float(after))
+        predicted = evidence.measures["logits"][rows].argmax(axis=1)
+        alarm = alarm or guard.check_pseudo_labels(predicted, targets.argmax(axis=1))
     if len(rows) < guard.FEWEST_ROWS <= task.pool / 2 and task.labeled:
         alarm = Alarm.REPEATS
-    return Review(state.with_labeling(rows, found), alarm)
+    # Without a none class to learn, far rows are kept out of training.
+    is_used = ~found.is_far | (task.none_class is not None)
+    state = state.with_labeling(rows, found).with_targets(rows[is_used], targets[is_used])
+    return Review(state, found.head, alarm)
 
 
 def later_review(auto: "Auto", state: AutoState, task: Task, evidence: Evidence) -> Review:
     """Averages the student's predictions with the earlier pseudo-labels."""
-    rows, accuracy = state.in_use, held_out.known_or_assumed(state.accuracy)
-    view = View.of(evidence, rows)
-    guess = view.logits * _scale(view.logits, accuracy)
-    latest = softmax(guess, axis=1)
-    # After a probe, the student has just learnt what the frozen geometry had missed, and refining
-    # would take that away again.
-    if not task.probe_c:
-        rules = _rules(auto, task)
-        rules = rules._replace(steps=rules.steps // 3, prior=state.prior, accuracy=accuracy)
-        # The student has learnt the prior, and the refinement applies it again.
-        latest = refine(view.space(auto.k), guess - np.log(state.prior + TINY), view.labels, rules)
-    earlier, latest = state.targets[rows], latest[view.labeled :]
-    before, after = earlier.argmax(axis=1), latest.argmax(axis=1)
-    alarm = guard.check_round(before, after, task.classes)
-    unseen = _held_out(state, evidence)
-    if (scored := unseen.any(axis=1)).any():
-        both = unseen, view.logits[: view.labeled]
-        if guard.is_worse(*(s[scored].argmax(axis=1) == view.labels[scored] for s in both)):
-            alarm = Alarm.FORGOT_LABELS
-    state = state.with_targets(rows, np.asarray(kernels.score_ema(earlier, latest, auto.m)))
-    return Review(state._replace(agreement=np.float32(np.mean(before == after))), alarm)
+    rows = state.in_use
+    earlier, logits = state.targets[rows], evidence.measures["logits"][rows]
+    if task.multi_label:
+        latest = expit(logits)
+        agreement = row_f1(earlier >= state.thresholds, latest >= state.thresholds).mean()
+        alarm = guard.check_agreement(agreement, len(rows))
+    else:
+        latest = softmax(logits * calibration.scale(logits, state.confidence), axis=1)
+        before, after = earlier.argmax(axis=1), latest.argmax(axis=1)
+        agreement, alarm = np.mean(before == after), guard.check_round(before, after, task.classes)
+        alarm = guard.check_labels(evidence, HeldOut(*state.held_out)) or alarm
+    targets = np.asarray(kernels.score_ema(earlier, latest, auto.m)) + 1e-9
+    state = state.with_targets(rows, targets)._replace(agreement=np.float32(agreement))
+    is_single = task.linear_head and not task.multi_label
+    return Review(state, _refitted(auto, state, task, evidence) if is_single else None, alarm)
 
 
 def keep_start(auto: "Auto", state: AutoState, evidence: Evidence, params: Params) -> AutoState:
     """Keeps the warm start. Its scale comes from the held-out rows, since the pool is suspect."""
-    unseen = _held_out(state, evidence, at_start=True)
+    unseen = HeldOut(*state.held_out).at_start
     state = state._replace(
-        kept=params, pool=Outputs(**evidence.measures), held_out=np.stack([unseen, unseen])
+        kept=params, pool=Outputs(**evidence.measures), held_out=np.stack(HeldOut(unseen, unseen))
     )
     if not auto.calibrate or np.isnan(state.start_accuracy):
         return state
-    logits = np.log(unseen[unseen.any(axis=1)] + TINY)
-    return state._replace(calibrated=np.True_).scaled(_scale(logits, float(state.start_accuracy)))
+    logits = np.log(unseen[unseen.any(axis=1)] + 1e-9)
+    factor = calibration.scale(logits, float(state.start_accuracy))
+    return state._replace(calibrated=np.True_).scaled(factor)
 
 
 def adopt(
-    auto: "Auto", state: AutoState, task: Task, round: int, evidence: Evidence, params: Params
-) -> tuple[AutoState, Params]:
-    """Fits the head to `state.targets`, and calibrates it.
-
-    Returns:
-      The state, whose kept model is scaled for new rows, and parameters to go on training from,
-      which are scaled for the pool.
-    """
-    rows, seen = state.in_use, Outputs(**evidence.measures)
-    head = (
-        heads.fit_to_targets(evidence, state.targets, rows, task.none_class)
-        if task.linear_head
-        else None
-    )
+    auto: "Auto", review: Review, task: Task, round: int, evidence: Evidence, params: Params
+) -> AutoState:
+    """Keeps `params` under the review's head, and calibrates them."""
+    (state, head, _), seen = review, Outputs(**evidence.measures)
+    rows = state.in_use
+    is_large = auto.calibrate and len(rows) >= guard.FEWEST_ROWS
+    is_calibrated = is_large and not np.isnan(state.accuracy)
+    if task.multi_label:  # There the head's own Platt scaling calibrates it.
+        targets = np.vstack([_labels(task, evidence), state.targets[rows]])
+        weights = np.repeat([_TRUSTED_WEIGHT, 1.0], [task.labeled, len(rows)])
+        head, unseen = fit_sigmoid_head(stacked(evidence, rows), targets, weights)
+        state = state._replace(thresholds=best_thresholds(unseen))
+        is_calibrated = bool(task.probe_c) and task.labeled >= _FEWEST_FOR_PLATT
     if head:
         params = {**params, "head": head}
         seen = seen._replace(logits=head_logits(head, seen.embeddings))
-    is_large = auto.calibrate and len(rows) >= guard.FEWEST_ROWS
-    # Weak labels suggest an accuracy too, but only trusted rows can show their systematic errors.
-    is_measured = not np.isnan(state.accuracy) and task.labeled >= held_out.FEWEST_ROWS
     state = state._replace(
         kept=params,
         pool=seen,
         reviews=np.int32(round),
         changed=np.bool_(round > 1 or head is not None),
-        calibrated=np.bool_(is_large and is_measured),
+        calibrated=np.bool_(is_calibrated),
     )
-    if not (state.calibrated or (is_large and head)):
-        return state, params
-    # Without an estimate, the assumed accuracy at least keeps the head from claiming certainty.
-    accuracy = held_out.known_or_assumed(state.accuracy)
+    # Without an estimate, the targets' confidence at least keeps the head from claiming certainty.
+    if task.multi_label or not (is_calibrated or (is_large and head)):
+        return state
+    accuracy = state.confidence
     if round > 1:
         accuracy /= accuracy + _STUDENT_ODDS * (1 - accuracy)
-    logits = np.asarray(seen.logits)
-    state = state.scaled(_scale(logits[rows], accuracy))
-    if not head:
-        return state, state.kept
-    sharpening = heads.sharpening_for_new_rows(
-        evidence, state.targets, rows, logits, accuracy, task.none_class
-    )
-    return state.scaled(sharpening), state.kept
+    return state.scaled(calibration.scale(np.asarray(seen.logits)[rows], accuracy))
 
 
-def first_pool_copies(task: Task, evidence: Evidence) -> np.ndarray:
-    """Each pool row's first copy. Near repeats show only to a pretrained sentence encoder."""
-    references = None
-    if task.sentence_encoder and task.probe_c and evidence.anchors:
-        references = evidence.anchors.embeddings
-    elif task.sentence_encoder and evidence.hints is not None:
-        references = evidence.descriptions
-    return first_copies(evidence.measures["embeddings"], references)
+def _labels(task: Task, evidence: Evidence) -> np.ndarray:
+    """The labeled rows' classes, as masks [labeled, classes]."""
+    labels = evidence.anchors.labels if evidence.anchors else np.zeros(0, int)
+    return labels if labels.ndim == 2 else np.eye(task.classes)[labels]
 
 
-def _label(auto: "Auto", task: Task, view: View) -> labeling.Labeling:
-    rules, probe_c = _rules(auto, task), task.probe_c
-    if not probe_c:
-        label = labeling.from_fine_tuned if view.labeled else labeling.from_teacher
-        return label(view, rules, task.linear_head)
-    if task.sources:
-        return weak_labels.from_votes(view, rules, Weighting(auto.robust_cost, auto.c_bar), probe_c)
-
-    def label_known(known: View, is_known: np.ndarray) -> labeling.Labeling:
-        shares = rules._replace(prior=normalised(rules.prior[is_known]))
-        return labeling.from_probe(known, shares, probe_c, blend=auto.guard)
-
-    if task.none_class is None and not task.sentence_encoder:
-        return label_known(view, np.ones(task.classes, bool))
-    return open_set.label_known(view, auto.k, task.none_class, label_known)
-
-
-def _rules(auto: "Auto", task: Task) -> Rules:
-    prior = np.array(task.prior or [1 / task.classes] * task.classes)
-    shares = held_out.ASSUMED_ACCURACY, prior, task.prior is not None
-    if not task.linear_head:  # An entailment model's embeddings do not separate the classes.
-        return Rules(0, 0, 0.0, *shares)
-    return Rules(auto.refinements, auto.k, auto.smoothing, *shares)
-
-
-def _held_out(state: AutoState, evidence: Evidence, at_start: bool = False) -> np.ndarray:
-    """Held-out probabilities [labeled, classes], with zeros for the rows that have none."""
-    found = state.held_out[0 if at_start else 1]
-    return held_out.of_folds(evidence.folds) if evidence.folds and not found.any() else found
-
-
-def _scale(logits: np.ndarray, accuracy: float) -> float:
-    return scale_for(logits, max(accuracy, 1.05 / logits.shape[1]))
+def _refitted(auto: "Auto", state: AutoState, task: Task, evidence: Evidence) -> Params:
+    """Fits a head to the trained encoder's embeddings and the targets' likeliest classes."""
+    rows = state.in_use
+    geometry, known = gather(auto, task, evidence._replace(pool=None), rows, neighbors=False)
+    targets = state.targets[rows]
+    targets += _HARDNESS * (np.eye(task.classes)[targets.argmax(axis=1)] - targets)
+    padded = known.labels.copy()
+    padded[task.labeled : task.labeled + len(rows), : task.classes] = targets
+    weights = labeler.head_weights(auto.constants, padded, known.is_pool, known)
+    head = labeler.fit_head(auto.constants, geometry, padded, weights)
+    return {name: np.asarray(values)[..., : task.classes] for name, values in head.items()}

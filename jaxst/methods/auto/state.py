@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import optax
 
+from jaxst.methods.auto.calibration import UNKNOWN
 from jaxst.methods.auto.guard import REASONS, Alarm
-from jaxst.methods.auto.held_out import UNKNOWN
+from jaxst.methods.auto.held_out import HeldOut
 from jaxst.methods.auto.labeling import Labeling
 from jaxst.methods.records import Findings, Task, VoteFindings
 from jaxst.training.model import Outputs, Params
@@ -56,7 +57,7 @@ class AutoState(NamedTuple):
             prior=zeros(task.classes),
             is_far=np.zeros(task.pool, bool),
             thresholds=zeros(task.classes) if task.multi_label else None,
-            votes=votes if task.sources else None,
+            votes=votes if task.sources and not task.multi_label else None,
         )
 
     @property
@@ -64,20 +65,23 @@ class AutoState(NamedTuple):
         """The indices of the pool rows that are not kept out of training."""
         return np.flatnonzero(self.targets.any(axis=1))
 
+    @property
+    def confidence(self) -> float:
+        """The measured accuracy, or else the one to which the targets were scaled."""
+        if np.isnan(self.accuracy):
+            return float(self.targets[self.in_use].max(axis=1).mean())
+        return float(self.accuracy)
+
     def with_labeling(self, rows: np.ndarray, labeling: Labeling) -> "AutoState":
-        """Takes over the first labeling, of the pool's `rows`."""
+        """Takes over what the first labeling found out about the pool's `rows`."""
         if votes := labeling.votes:
-            beliefs, posteriors = (
-                self._spread(rows, part.astype(np.float32)) for part in votes[:2]
-            )
+            beliefs, posteriors = (self._spread(rows, part) for part in votes[:2])
             votes = VoteFindings(beliefs, posteriors, votes.is_used)
-        return self.with_targets(rows, labeling.targets)._replace(
-            is_far=self.is_far if labeling.is_far is None else self._spread(rows, labeling.is_far),
+        return self._replace(
+            is_far=self._spread(rows, labeling.is_far),
             votes=votes,
-            prior=labeling.prior.astype(np.float32),
-            held_out=labeling.held_out.astype(np.float32),
-            start_accuracy=labeling.start_accuracy,
-            accuracy=labeling.accuracy,
+            prior=labeling.shares.astype(np.float32),
+            held_out=np.stack(labeling.held_out).astype(np.float32),
         )
 
     def with_targets(self, rows: np.ndarray, targets: np.ndarray) -> "AutoState":
@@ -99,7 +103,7 @@ class AutoState(NamedTuple):
         return Findings(
             stopped=self._why_stopped() if self.alarm else None,
             self_trained=bool(self.changed),
-            held_out=self.held_out if self.held_out.any() else None,
+            held_out=self.held_out if HeldOut(*self.held_out).after.any() else None,
             pool=self.pool,
             prior=self.prior,
             figures=measured | counts | {"calibrated": bool(self.calibrated)},

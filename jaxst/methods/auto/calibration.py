@@ -1,0 +1,48 @@
+"""How accurate the pseudo-labels are, which is how confident the model should be."""
+
+import numpy as np
+from scipy.special import softmax
+
+from jaxst.common.accuracy import estimate
+from jaxst.common.logits import scale_for
+from jaxst.methods.records import Evidence, Task
+
+UNKNOWN = np.float32(np.nan)
+# Before any label is held out, the pseudo-labels are taken to close this share of the gap between
+# chance and the labeler's own confidence. That guess counts as so many held-out rows.
+_CREDIT, _GUESS_ROWS = 0.75, 12
+_MOST_CONFIDENCE = 0.98
+
+
+def suggested_accuracy(probabilities: np.ndarray) -> float:
+    """The accuracy that the labeler's own `probabilities` [rows, classes] suggest."""
+    chance = 1 / probabilities.shape[1]
+    return float(chance + _CREDIT * (probabilities.max(axis=1).mean() - chance))
+
+
+def measured_accuracy(
+    task: Task, evidence: Evidence, held_out: np.ndarray, shares: np.ndarray, suggested: float
+) -> np.float32:
+    """The accuracy of `held_out` on the pool's known classes, drawn towards `suggested`.
+
+    It is `UNKNOWN` if too few rows could be held out.
+    """
+    if evidence.anchors is None:
+        return UNKNOWN
+    # Rows that were picked for being hard would understate the accuracy.
+    rows = held_out.any(axis=1) & (True if evidence.picked is None else ~evidence.picked)
+    labels = evidence.anchors.labels[rows]
+    hits = held_out[rows].argmax(axis=1) == labels
+    if not (found := estimate(hits, labels, shares / shares.sum(), task.none_class)):
+        return UNKNOWN
+    return np.float32(np.average([found.value, suggested], weights=[found.rows, _GUESS_ROWS]))
+
+
+def scale(logits: np.ndarray, accuracy: float) -> float:
+    """The factor on `logits` under which their mean confidence is `accuracy`."""
+    return scale_for(logits, float(np.clip(accuracy, 1.1 / logits.shape[1], _MOST_CONFIDENCE)))
+
+
+def tempered(probabilities: np.ndarray, accuracy: float) -> np.ndarray:
+    logits = np.log(probabilities + 1e-12)
+    return softmax(logits * scale(logits, accuracy), axis=1)
