@@ -8,6 +8,9 @@ from jaxst.common.paired import Z_95, as_in_pool, effective_rows
 
 FEWEST_ROWS, _FEWEST_WEIGHTED_ROWS = 12, 6
 _MOST_UNMEASURED = 0.25
+# Held-out rows share their folds' models, so each is worth less than a test row. Those models also
+# differ from the saved one, by about this much accuracy.
+_WORTH, _SLACK = 0.7, 0.02
 # The strays' share is itself an estimate, which may be off by this factor.
 _STRAY_DOUBT = 1.6
 # A none class without examples has about this recall, give or take the second number.
@@ -57,7 +60,8 @@ def estimate(
     unmeasured, rows = 1 - measured - none, effective_rows(weights)
     if rows < _FEWEST_WEIGHTED_ROWS or unmeasured > _MOST_UNMEASURED * (1 - none):
         return None
-    value, low, high, _ = wilson(float(np.average(hits, weights=weights)), rows)
+    value, low, high, _ = wilson(float(np.average(hits, weights=weights)), _WORTH * rows)
+    low, high = max(low - _SLACK, 0), min(high + _SLACK, 1)
     value = (1 - none) * value + none * _NONE_RECALL
     low = measured * low + none * (_NONE_RECALL - _NONE_DOUBT)
     high = measured * high + unmeasured + none * (_NONE_RECALL + _NONE_DOUBT)

@@ -5,6 +5,7 @@ import numpy as np
 _LOG_SCALE_RANGE, _BISECTIONS = 12.0, 14
 # The mean confidence of this many rows is exact enough.
 _SAMPLE_ROWS = 1000
+_SWEEPS = 30
 
 
 def scale_for(logits: np.ndarray, confidence: float) -> float:
@@ -31,3 +32,12 @@ def without_class_bias(logits: np.ndarray) -> np.ndarray:
         np.median(rows) if len(rows) else logits[:, c].min() for c, rows in enumerate(lost)
     ]
     return logits - np.array(baselines, logits.dtype)
+
+
+def with_equal_shares(logits: np.ndarray) -> np.ndarray:
+    """Shifts each class's logit until every class wins about as many rows."""
+    classes, shifted = logits.shape[1], logits.copy()
+    for number in np.tile(np.arange(classes), _SWEEPS):
+        lead = shifted[:, number] - np.delete(shifted, number, axis=1).max(axis=1)
+        shifted[:, number] -= np.quantile(lead, 1 - 1 / classes)
+    return shifted

@@ -9,6 +9,7 @@ from jaxst.labeler import weigh_votes
 from jaxst.methods.records import VoteFindings
 
 _CONFUSIONS_SHOWN = 3
+_SURE = 0.8
 
 
 class SourceQuality(NamedTuple):
@@ -39,7 +40,8 @@ class WeakLabelAudit(NamedTuple):
         likeliest class if that is among the tied.
       beliefs, posteriors: as in `VoteFindings`, for the whole pool.
       is_trusted: [pool], a mask of the rows whose text has a trusted label.
-      wrong: the other rows whose commonest vote is not their likeliest class, worst first.
+      wrong: the other rows whose commonest vote is not their likeliest class, or whose text alone
+        clearly says another class, worst first.
     """
 
     voted: np.ndarray
@@ -79,7 +81,8 @@ def audit_weak_labels(
     totals, best = used.sum(axis=1), posteriors.argmax(axis=1)
     is_leading = totals[np.arange(len(best)), best] == totals.max(axis=1)
     voted = np.where(is_leading & totals.any(axis=1), best, majority(used))
-    wrong = np.flatnonzero((voted >= 0) & (voted != best) & ~is_trusted)
+    is_doubted = (voted != beliefs.argmax(axis=1)) & (beliefs.max(axis=1) >= _SURE)
+    wrong = np.flatnonzero((voted >= 0) & ((voted != best) | is_doubted) & ~is_trusted)
     wrong = wrong[np.argsort(posteriors[wrong, voted[wrong]], kind="stable")]
     qualities = [
         _quality(name, votes.pool[:, s], votes.labeled[:, s], trusted, posteriors, found.is_used[s])

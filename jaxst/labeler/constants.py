@@ -24,8 +24,7 @@ class Constants(NamedTuple):
             `anchoring + anchoring_rows / rows a class`.
         sharpness: Multiplies the logits that assign rows to the discriminant's class means.
         shrinkage: The odds of a spherical covariance against the measured one.
-        vote_power, final_vote_power: Multiply the votes' log-likelihood, for the discriminant and
-            for the head.
+        vote_power: Times the number of classes, this multiplies the votes' log-likelihood, up to 1.
         confusion_rows: The rows a class that a source's prior confusions count as.
         even_share: The pool's estimated shares are mixed with equal ones, at these odds.
         share_power: Multiplies the log shares. Below 1, it favours rare classes.
@@ -35,39 +34,36 @@ class Constants(NamedTuple):
         count_smoothing: What is added to each class's count of labels.
         balancing: How far the logits are shifted towards the shares of a random sample.
         stray_distance: How many standard deviations a stray lies from the known classes.
-        stray_errors, unnamed_stray_errors: The standard errors from which an excess of distant
-            rows is believed, with a none class and without one.
-        least_none_share: The share that a none class gets even without such an excess.
+        stray_errors: The standard errors from which a none class gets an excess of distant rows.
+        least_none_share: The share of a none class that has neither examples nor such an excess.
         head_penalty: The head's ridge penalty.
         least_class_weight: The least weight of a class in the head, as a share of the mean weight.
     """
 
-    penalty: Number = 0.5
-    word_weight: Number = 1.0
-    vote_weight: Number = 0.3
-    ridge_slope: Number = 0.3
-    name_slope: Number = 0.5
-    name_spread: Number = 2.0
-    logit_slope: Number = 2.0
-    logistic_classes: Number = 10.0
-    gain: Number = 3.0
+    penalty: Number = 0.273
+    word_weight: Number = 1.12
+    vote_weight: Number = 0.285
+    ridge_slope: Number = 0.464
+    name_slope: Number = 3.28
+    name_spread: Number = 4.7
+    logit_slope: Number = 0.939
+    logistic_classes: Number = 31.1
+    gain: Number = 2.23
     anchoring: Number = 0.2
-    anchoring_rows: Number = 20.0
-    sharpness: Number = 3.0
-    shrinkage: Number = 1.5
-    vote_power: Number = 0.7
-    final_vote_power: Number = 0.3
-    confusion_rows: Number = 10.0
-    even_share: Number = 0.15
-    share_power: Number = 0.8
-    sample_odds: Number = 10.0
-    even_sample_odds: Number = 0.3
-    sample_slope: Number = 2.0
-    count_smoothing: Number = 5.0
-    balancing: Number = 0.5
-    stray_distance: Number = 3.0
-    stray_errors: Number = 1.0
-    unnamed_stray_errors: Number = 3.0
-    least_none_share: Number = 0.02
-    head_penalty: Number = 0.1
-    least_class_weight: Number = 0.2
+    anchoring_rows: Number = 11.1
+    sharpness: Number = 3.13
+    shrinkage: Number = 1.67
+    vote_power: Number = 0.07
+    confusion_rows: Number = 2.85
+    even_share: Number = 0.343
+    share_power: Number = 0.739
+    sample_odds: Number = 6.38
+    even_sample_odds: Number = 0.311
+    sample_slope: Number = 3.12
+    count_smoothing: Number = 15.9
+    balancing: Number = 0.584
+    stray_distance: Number = 4.01
+    stray_errors: Number = 0.921
+    least_none_share: Number = 0.0331
+    head_penalty: Number = 0.0423
+    least_class_weight: Number = 0.206

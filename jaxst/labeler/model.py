@@ -8,14 +8,14 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from jaxst.labeler import sources
-from jaxst.labeler._arrays import IMPOSSIBLE, TINY, centred, mean, softmax, spread
+from jaxst.labeler._arrays import IMPOSSIBLE, centred, mean, softmax, spread
 from jaxst.labeler.constants import Constants
 from jaxst.labeler.discriminant import discriminant
 from jaxst.labeler.evidence import Evidence
 from jaxst.labeler.geometry import Geometry
-from jaxst.labeler.guess import first_guess, given_labels
+from jaxst.labeler.guess import first_guess, first_guess_of_several, given_labels
 from jaxst.labeler.logistic import fit_logistic
-from jaxst.labeler.shares import count_labels, fit_bias
+from jaxst.labeler.shares import Counts, count_labels, final_shares, fit_bias
 from jaxst.labeler.strays import find_strays
 
 _TRUSTED_WEIGHT = 2.0
@@ -36,19 +36,17 @@ class Info(NamedTuple):
     Attributes:
         logits: `[rows, classes]`, from a row's text alone, without its own label or votes.
         shares: `[classes]`, of the pool. Strays count only if there is a none class.
-        is_stray: `[rows]`, the probability that a row is far from every class.
-        stray_share: The pool's share of strays, of which `is_stray` finds only the clear ones.
+        is_stray: `[rows]`, the probability that a pool row is far from every class.
         significance: `[sources]`, by how many standard errors each source beats chance.
     """
 
     logits: jax.Array
     shares: jax.Array
     is_stray: jax.Array
-    stray_share: jax.Array
     significance: jax.Array | None
 
 
-class _State(NamedTuple):
+class _Terms(NamedTuple):
     """The terms of `log q`: `text` and `votes` `[rows, classes]`, and the classes' `bias`."""
 
     text: jax.Array
@@ -76,69 +74,78 @@ def fit(
     # A none class without examples has no cluster, so only its distance gives it rows.
     has_examples = given_labels(evidence)[0].any(axis=0)
     is_class = evidence.is_class * (1 - evidence.is_none * ~has_examples)
-    guess = first_guess(constants, geometry, evidence, is_class, multi_label)
-    strays, stray_share = find_strays(constants, geometry, evidence, softmax(guess, is_class))
+    guess = first_guess(constants, geometry, evidence, is_class)
+    beliefs = softmax(guess, is_class)
+    strays = find_strays(constants, geometry, evidence, beliefs)
     pool = evidence.is_pool * jax.nn.sigmoid(-strays)
     counts = count_labels(constants, geometry, evidence, pool)
-    prior, votes, significance = evidence.prior, evidence.votes, None
-    if prior is not None:  # It has no share for the none class, whose examples keep their own.
-        prior += evidence.is_none * mean(evidence.labels, evidence.is_trusted)
-        prior /= prior.sum()
-    if votes is not None:
-        beliefs = _or_trusted(softmax(guess, is_class), evidence)
-        reliability, significance = sources.agreement(votes, beliefs, evidence.is_row)
-
-    def of_votes(logits: jax.Array, prior_rows: ArrayLike) -> jax.Array:
-        if votes is None:
-            return jnp.zeros(())
-        return sources.log_likelihood(votes, reliability, memberships(logits), prior_rows)
-
-    def memberships(logits: jax.Array) -> jax.Array:
-        return pool[:, None] * softmax(logits, is_class) + _TRUSTED_WEIGHT * evidence.labels
-
-    def updated(text: jax.Array, last: _State) -> _State:
-        bias, shares = fit_bias(
-            constants, text + last.votes, pool, is_class, counts, prior, last.shares
+    agreement = None
+    if evidence.votes is not None:
+        agreement = sources.agreement(
+            evidence.votes, _or_trusted(beliefs, evidence), evidence.is_row
         )
-        prior_rows = constants.confusion_rows * is_class.sum()
-        return _State(text, of_votes(text + bias + last.votes, prior_rows), bias, shares)
-
-    def step(count: jax.Array, state: _State) -> _State:
-        logits = state.text + state.bias + constants.vote_power * state.votes
-        fitted = discriminant(
-            geometry, memberships(constants.sharpness * logits), constants.shrinkage
-        )
-        fitted *= scale / spread(fitted, evidence.is_row, is_class)
-        text = constants.gain * (guess + (count > 0) * mixing * (centred(fitted, is_class) - guess))
-        return updated(jnp.where((count > 0) | (steps == 0), text, guess), state)
-
-    # A discriminant needs many rows a class, and embeddings that differ.
-    rows = evidence.is_row.sum() / is_class.sum() * geometry.features.any()
-    mixing = rows / (rows * (1 + constants.anchoring) + constants.anchoring_rows)
-    scale = spread(guess, evidence.is_row, is_class)
-    start = _State(guess, of_votes(guess, _PRIOR_ALONE), 0 * is_class, is_class / is_class.sum())
-    state = jax.lax.fori_loop(0, steps + 1, step, start)
+    terms = _refine(constants, geometry, evidence, is_class, guess, pool, counts, agreement, steps)
 
     def with_strays(logits: jax.Array) -> jax.Array:
         known = jax.nn.log_softmax(jnp.where(is_class, logits, IMPOSSIBLE))
         return jnp.where(evidence.is_none, jnp.logaddexp(known, strays[:, None]), known)
 
-    text = state.text + state.bias
-    found = softmax(with_strays(text + constants.final_vote_power * state.votes), evidence.is_class)
+    text = terms.text + terms.bias
+    found = softmax(with_strays(text + terms.votes), evidence.is_class)
     pool = jnp.where(evidence.is_none.any(), evidence.is_pool, pool)
-    answers = jax.nn.one_hot(found.argmax(axis=1), len(is_class))
-    predicted = mean((found + answers) / 2, pool)
-    # A random sample's counts are unbiased, where the model's answers are not.
-    sampled = (counts.labels + predicted) / (counts.labels.sum() + 1)
-    trust = counts.random * is_class * counts.labels / (counts.labels + 1)
-    shares = predicted + trust * (sampled * (predicted @ is_class) - predicted)
-    is_stray = jax.nn.sigmoid(strays) * evidence.is_pool
     info = Info(
-        with_strays(text), shares / (shares.sum() + TINY), is_stray, stray_share, significance
+        logits=with_strays(text),
+        shares=final_shares(found, pool, is_class, counts),
+        is_stray=jax.nn.sigmoid(strays) * evidence.is_pool,
+        significance=agreement and agreement.significance,
     )
-    return Posterior(
-        _or_trusted(found, evidence), head_weights(constants, found, pool, evidence)
-    ), info
+    weights = head_weights(constants, found, pool, evidence)
+    return Posterior(_or_trusted(found, evidence), weights), info
+
+
+def _refine(
+    constants: Constants,
+    geometry: Geometry,
+    evidence: Evidence,
+    is_class: jax.Array,
+    guess: jax.Array,
+    pool: jax.Array,
+    counts: Counts,
+    agreement: sources.Agreement | None,
+    steps: int,
+) -> _Terms:
+    """Fits the discriminant, the shares and the sources' confusions in turn."""
+    classes, scale = is_class.sum(), spread(guess, evidence.is_row, is_class)
+    # A discriminant needs many rows a class, and embeddings that differ.
+    rows = evidence.is_row.sum() / classes * geometry.features.any()
+    mixing = rows / (rows * (1 + constants.anchoring) + constants.anchoring_rows)
+    # The text's logits are overconfident with many classes, and the votes' with a few.
+    power = jnp.minimum(constants.vote_power * classes, 1)
+
+    def memberships(logits: jax.Array) -> jax.Array:
+        return pool[:, None] * softmax(logits, is_class) + _TRUSTED_WEIGHT * evidence.labels
+
+    def of_votes(logits: jax.Array, prior_rows: ArrayLike) -> jax.Array:
+        if evidence.votes is None or agreement is None:
+            return jnp.zeros(())
+        members = memberships(logits)
+        return sources.log_likelihood(evidence.votes, agreement.reliability, members, prior_rows)
+
+    def step(count: jax.Array, last: _Terms) -> _Terms:
+        members = memberships(constants.sharpness * (last.text + last.bias + power * last.votes))
+        fitted = discriminant(geometry, members, constants.shrinkage)
+        fitted = centred(fitted, is_class) * scale / spread(fitted, evidence.is_row, is_class)
+        # The first step only fits the shares and the confusions to the guess.
+        text = jnp.where(count > 0, constants.gain * (guess + mixing * (fitted - guess)), guess)
+        logits = text + last.votes
+        bias, shares = fit_bias(constants, evidence, logits, pool, is_class, counts, last.shares)
+        return _Terms(
+            text, of_votes(logits + bias, constants.confusion_rows * classes), bias, shares
+        )
+
+    start = _Terms(guess, of_votes(guess, _PRIOR_ALONE), 0 * is_class, is_class / classes)
+    terms = jax.lax.fori_loop(0, steps + 1, step, start)
+    return terms._replace(votes=power * terms.votes)
 
 
 @jax.jit
@@ -161,7 +168,7 @@ def _fit_several(
     constants: Constants, geometry: Geometry, evidence: Evidence
 ) -> tuple[Posterior, Info]:
     """Each class is a task of two classes, in which a source's other votes count against it."""
-    logits = guess = first_guess(constants, geometry, evidence, evidence.is_class, True)
+    logits = guess = first_guess_of_several(constants, geometry, evidence)
     significance = None
     if (votes := evidence.votes) is not None:
         is_asked = votes.any(axis=2)
@@ -175,11 +182,11 @@ def _fit_several(
 
         beliefs = _or_trusted(jax.nn.sigmoid(guess), evidence)
         odds, significance = jax.vmap(of_class, -1, -1)(jnp.minimum(votes, 1), beliefs)
-        logits += constants.vote_power * odds
+        logits += odds
         significance = significance @ evidence.is_class / jnp.sqrt(evidence.is_class.sum())
     found = jax.nn.sigmoid(logits) * evidence.is_class
     weights = evidence.is_pool + _TRUSTED_WEIGHT * evidence.is_trusted
-    info = Info(guess, mean(found, evidence.is_pool), 0 * weights, jnp.zeros(()), significance)
+    info = Info(guess, mean(found, evidence.is_pool), 0 * weights, significance)
     return Posterior(_or_trusted(found, evidence), weights), info
 
 

@@ -24,6 +24,11 @@ class Counts(NamedTuple):
     labels: jax.Array
     random: jax.Array
 
+    @property
+    def trust(self) -> jax.Array:
+        """How much each class's count weighs against the pool's own estimate."""
+        return self.random * self.labels / (self.labels + 1)
+
 
 def count_labels(
     constants: Constants, geometry: Geometry, evidence: Evidence, pool: jax.Array
@@ -43,18 +48,19 @@ def count_labels(
 
 def fit_bias(
     constants: Constants,
+    evidence: Evidence,
     logits: jax.Array,
     pool: jax.Array,
     is_class: jax.Array,
     counts: Counts,
-    prior: jax.Array | None,
     shares: jax.Array,
 ) -> tuple[jax.Array, jax.Array]:
     """Returns the bias `[classes]` for `logits`, and the pool's own estimate of the shares.
 
+    A prior that the user gave is obeyed.
+
     Args:
         pool: `[rows]`, the weight of each row in the pool.
-        prior: The user's shares, if any, which are obeyed.
         shares: The last estimate, from which EM goes on.
     """
     likelihoods, even = softmax(logits, is_class) + TINY, is_class / is_class.sum()
@@ -70,20 +76,32 @@ def fit_bias(
     def towards_prior(_: int, bias: jax.Array) -> jax.Array:
         return bias + _log(prior) - _log(predicted(bias))
 
-    if prior is not None:
+    if (prior := evidence.prior) is not None:
+        # The prior has no share for the none class, whose examples keep their own.
+        prior = prior + evidence.is_none * mean(evidence.labels, evidence.is_trusted)
+        prior /= prior.sum()
         return jax.lax.fori_loop(0, _STEPS_FOR_A_GIVEN_PRIOR, towards_prior, _log(prior)), prior
     shares = jax.lax.fori_loop(0, _EM_STEPS, em_step, shares)
-    smoothed = (counts.labels + constants.count_smoothing) * is_class
-    trust = counts.random * counts.labels / (counts.labels + 1)
-    target = softmax(
-        _log(shares) + trust * _log(smoothed / smoothed.sum() / (shares + TINY)), is_class
-    )
+    counted = _log(counts.labels + constants.count_smoothing)
+    counted = _log(softmax(counted, is_class))
+    target = softmax(_log(shares) + counts.trust * (counted - _log(shares)), is_class)
     start, strength = constants.share_power * _log(target), counts.random * constants.balancing
 
     def towards_target(_: int, bias: jax.Array) -> jax.Array:
         return start + strength * (bias - start + _log(target) - _log(predicted(bias)))
 
     return jax.lax.fori_loop(0, _SINKHORN_STEPS, towards_target, start), shares
+
+
+def final_shares(
+    probabilities: jax.Array, pool: jax.Array, is_class: jax.Array, counts: Counts
+) -> jax.Array:
+    """The shares to report. A random sample's counts are unbiased, and the answers are not."""
+    answers = jax.nn.one_hot(probabilities.argmax(axis=1), len(is_class))
+    predicted = mean((probabilities + answers) / 2, pool)
+    sampled = (counts.labels + predicted) / (counts.labels.sum() + 1) * (predicted @ is_class)
+    shares = predicted + counts.trust * (sampled - predicted)
+    return shares / (shares.sum() + TINY)
 
 
 def _log(shares: Any) -> jax.Array:

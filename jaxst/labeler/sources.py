@@ -15,7 +15,7 @@ from jaxst.labeler._arrays import TINY, mean
 _LEAST_RELIABILITY, _MOST_RELIABILITY = 0.02, 0.85
 # A source's reliability is the highest whose log-likelihood is within this of the best.
 _PLAUSIBLE = 3.0
-_LEAST_NOISE = 1e-3
+_LEAST_NOISE, _SCALES, _SHIFTS = 1e-3, (0.25, 4.0), 4
 
 
 class Agreement(NamedTuple):
@@ -70,29 +70,37 @@ def weigh_votes(
     So a source that is better than the model is not overruled.
     """
     is_trusted, asked = labels.sum(axis=1, keepdims=True), votes.sum(axis=2)
-    shares = mean(jax.nn.softmax(logits), jnp.ones(len(logits))) + 1e-4
-    by_chance = votes @ shares
-    reliabilities = 1 - jnp.geomspace(_LEAST_NOISE, 0.99, 32)
+    is_voted, totals = asked.any(axis=1), votes.sum(axis=(0, 1)) + 1
+    shares, reliabilities = totals / totals.sum(), 1 - jnp.geomspace(_LEAST_NOISE, 0.99, 32)
 
-    def profile(scale: jax.Array) -> tuple[jax.Array, jax.Array]:
-        beliefs = jax.nn.softmax(scale * logits)
+    def scaled(scale: jax.Array) -> jax.Array:
+        """The logits at `scale`, shifted until the voted rows have the shares of their votes."""
+
+        def shift(_: int, logits: jax.Array) -> jax.Array:
+            return logits + jnp.log(shares / (mean(jax.nn.softmax(logits), is_voted) + 1e-6))
+
+        return jax.lax.fori_loop(0, _SHIFTS, shift, scale * logits)
+
+    def log_likelihoods(scale: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """Of the trusted labels, and of each source's votes at each reliability."""
+        beliefs = jax.nn.softmax(scaled(scale))
         by_class = jnp.einsum("rsc,rc->rs", votes, labels + (1 - is_trusted) * beliefs)
 
-        def of_votes(r: jax.Array) -> jax.Array:
-            chances = (r * by_class + (1 - r) * by_chance + TINY) / (asked + TINY)
-            return jnp.sum(asked * jnp.log(chances), axis=0)
+        def of_votes(reliability: jax.Array) -> jax.Array:
+            chances = reliability * by_class + (1 - reliability) * votes @ shares
+            return jnp.sum(asked * jnp.log((chances + TINY) / (asked + TINY)), axis=0)
 
-        fits = jax.lax.map(of_votes, reliabilities)
-        best = fits.max(axis=0)
-        total = best.sum() + jnp.sum(labels * jnp.log(beliefs + 1e-2))
-        return total, total + fits - best
+        return jnp.sum(labels * jnp.log(beliefs + 1e-2)), jax.lax.map(of_votes, reliabilities)
 
-    scales = jnp.geomspace(0.1, 10, 21)
-    totals, fits = jax.lax.map(profile, scales)
-    is_plausible = fits.max(axis=0) >= totals.max() - _PLAUSIBLE
-    reliability = reliabilities[is_plausible.argmax(axis=0)][:, None]
-    # The scale must suit the reliabilities that were taken, and not the likeliest ones.
-    taken = jnp.take_along_axis(fits, is_plausible.argmax(axis=0)[None, None], axis=1)[:, 0]
-    scale = scales[jnp.argmax(totals + jnp.sum(taken - totals[:, None], axis=1))]
+    # Flat beliefs about distinct clusters would explain any noise. The logits of Gaussian clusters
+    # have a variance of twice their mean, and the scale may not fall far below that one.
+    margins = -jnp.diff(jax.lax.top_k(logits, 2)[0])[:, 0]
+    scales = 2 * margins.mean() / (margins.var() + TINY) * jnp.geomspace(*_SCALES, 16)
+    of_labels, of_votes = jax.lax.map(log_likelihoods, scales)
+    best = of_votes.max(axis=1, keepdims=True)
+    profiles = (of_labels[:, None, None] + best.sum(2, keepdims=True) + of_votes - best).max(axis=0)
+    taken = jnp.argmax(profiles >= profiles.max() - _PLAUSIBLE, axis=0)
+    fits = of_labels + of_votes[:, taken, jnp.arange(len(taken))].sum(axis=1)
+    logits, reliability = scaled(scales[fits.argmax()]), reliabilities[taken][:, None]
     odds = jnp.log1p(reliability / ((1 - reliability) * shares))
-    return jax.nn.softmax(scale * logits), jax.nn.softmax(scale * logits + jnp.sum(votes * odds, 1))
+    return jax.nn.softmax(logits), jax.nn.softmax(logits + jnp.sum(votes * odds, axis=1))

@@ -18,14 +18,15 @@ from jaxst.labeler.guess import given_labels
 _ISOLATION_WEIGHT = 0.25
 # A class's closeness, and the spread of all closenesses, are shrunk as if by this many rows.
 _PRIOR_ROWS = 3.0
-_ERRORS_TO_REPORT = 2.0
+# Without a none class nobody expects strays, so their excess must reach this many standard errors.
+_ERRORS_IF_UNNAMED = 2.0
 _MOST_STRAYS, _SHARE_WITHOUT_LABELS = 0.9, 0.15
 
 
 def find_strays(
     constants: Constants, geometry: Geometry, evidence: Evidence, guess: jax.Array
-) -> tuple[jax.Array, jax.Array]:
-    """Returns the log-odds `[rows]` that each row is a stray, and the strays' share of the pool.
+) -> jax.Array:
+    """Returns the log-odds `[rows]` that each row is a stray.
 
     `guess` holds the rows' probabilities, which place only the classes that have no labels.
     """
@@ -50,17 +51,16 @@ def find_strays(
     # Half of the known rows lie closer than the references' mean, and hardly any stray does.
     known = 2 * mean(jax.nn.sigmoid(3 * closeness), pool)
     errors = (1 - known) * jnp.sqrt(count + TINY) / jnp.maximum(known, 0.1)
-    needed = jnp.where(is_named, constants.stray_errors, constants.unnamed_stray_errors)
-    # Setting rows aside by mistake costs accuracy, so that needs more evidence than the report.
-    believed = jax.nn.sigmoid(2 * (errors - jnp.array([needed, _ERRORS_TO_REPORT])))
-    share, reported = jnp.clip(1 - known, 0, _MOST_STRAYS) * believed * (count > 0)
-    share += is_named * (constants.least_none_share + _SHARE_WITHOUT_LABELS / (1 + count))
+    needed = jnp.where(is_named, constants.stray_errors, _ERRORS_IF_UNNAMED)
+    share = jnp.maximum(1 - known, 0) * jax.nn.sigmoid(2 * (errors - needed)) * (count > 0)
+    # A none class without examples gets some rows anyway, since new texts may be strays.
+    is_empty = is_named & (labels.sum(axis=0) @ evidence.is_none == 0)
+    share += is_empty * (constants.least_none_share + _SHARE_WITHOUT_LABELS / (1 + count))
     share = jnp.clip(share, 1e-5, _MOST_STRAYS)
 
     distance = constants.stray_distance
     logits = jnp.log(share / (1 - share)) - distance * (closeness + distance / 2)
-    logits = jnp.where(evidence.has_strays * (1 - evidence.is_trusted), logits, IMPOSSIBLE)
-    return logits, evidence.has_strays * reported
+    return jnp.where(evidence.has_strays * (1 - evidence.is_trusted), logits, IMPOSSIBLE)
 
 
 def _closeness(geometry: Geometry, memberships: jax.Array) -> tuple[jax.Array, jax.Array]:

@@ -5,10 +5,10 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.special import softmax
 
+from jaxst.common.logits import with_equal_shares
 from jaxst.common.options import Count, NonNegative, ProperFraction, options
 from jaxst.data.batches import Batch
 from jaxst.errors import JaxstError
-from jaxst.methods.auto.scaling import with_equal_shares
 from jaxst.methods.base import Method, cross_entropy
 from jaxst.methods.records import Anchors, State, Task
 from jaxst.training.model import Model

@@ -92,7 +92,8 @@ def _lead_with_rare_classes(
             f"{' on average' * (len(rare) > 1)}, and {precision:.0%} of those answers are right "
             f"(from {counted(sum(scores.rows for _, scores in rare), 'such row')})"
         )
-    return f"{found}; it is right on {'' if is_measured else 'about '}{accuracy.value:.1%} of all texts."
+    about = "" if is_measured else "about "
+    return f"{found}; it is right on {about}{accuracy.value:.1%} of all texts."
 
 
 def _describe_change(change: Mapping[str, float]) -> list[str]:

@@ -23,7 +23,7 @@ def wrong_labels_table(
     described = zip(rows.numbers.tolist(), row_ids(rows), text_parts(rows), votes, strict=True)
     for row, (number, name, (text, *pair), cells) in zip(audit.wrong, described, strict=True):
         voted, found = audit.voted[row], audit.posteriors[row]
-        best = found.argmax()
+        best = np.where(np.arange(len(found)) == voted, -1, found).argmax()
         yield [
             *(text, *gap, *pair, None, classes[audit.beliefs[row].argmax()]),
             *(classes[voted], rounded(found[voted])),
@@ -66,7 +66,10 @@ def source_figures(audit: WeakLabelAudit, classes: Sequence[str]) -> dict[str, A
         for source in audit.sources
     ]
     return {
-        "probably_wrong": len(audit.wrong),
+        "probably_wrong": int(
+            np.sum((audit.voted != audit.posteriors.argmax(axis=1))[audit.wrong])
+        ),
+        "worth_checking": len(audit.wrong),
         "covered": int(np.sum(audit.voted >= 0)),
         "sources": sources,
     }

@@ -85,6 +85,13 @@ def test_without_test_rows_the_held_out_labels_give_the_estimate(done, settings)
     assert metrics["micro_f1"]["value"] > 0.7
 
 
+def test_votes_may_have_several_labels(settings):
+    pool = [{"text": text, "llm": labels} for text, labels in toy.tagged(300, 1)]
+    flags = {"weak_labels": "llm", "multi_label": True, "effort": "quick"}
+    run = jaxst.train(settings, unlabeled=pool, test=records(TEST), **flags)
+    assert run.metrics["test"]["micro_f1"] > 0.75
+
+
 def test_an_empty_list_is_no_class_and_a_blank_cell_is_unlabeled(settings, tmp_path):
     cells = [("a", "fruit;sport"), ("b", "[]"), ("c", ""), ("d", "sport")]
     file = toy.write_csv(tmp_path / "rows.csv", cells)

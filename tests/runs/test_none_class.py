@@ -63,6 +63,24 @@ def test_without_the_flag_far_rows_are_marked_grouped_and_never_trained_on(setti
     assert 0.25 < np.median(np.array(scores)[~IS_OTHER]) < 0.75
 
 
+def test_the_estimate_counts_the_texts_of_no_class_as_wrong(settings):
+    metrics = train(settings, effort="quick").metrics
+    assert metrics["accuracy"]["low"] < 2 / 3 < metrics["accuracy"]["high"] < 0.95
+    assert "seems to be of none of your classes" in metrics["summary"][0]
+
+
+@pytest.mark.parametrize("source", ["names", "votes"])
+def test_it_needs_no_trusted_labels(settings, source):
+    pool = [{"text": text, "llm": None if label == "other" else label} for text, label in POOL]
+    changes = {"weak_labels": "llm"} if source == "votes" else {"teacher.model": None}
+    changes |= {"classes": list(toy.TOPICS), "labeled": None, "unlabeled": pool}
+    model = train(settings, **changes, none_class="other", effort="quick").model
+    says_other = np.array(model.predict(toy.texts(TEST))) == "other"
+    assert says_other[IS_OTHER].mean() > says_other[~IS_OTHER].mean() + (
+        0.6 if source == "votes" else 0.2
+    )
+
+
 def test_the_none_class_is_not_taken_for_a_missing_label(settings):
     test = [(text, label.replace("other", "none")) for text, label in TEST]
     run = train(settings, none_class="none", effort="quick", test=test)
@@ -82,7 +100,6 @@ def test_the_estimator_has_the_none_class_in_its_place(settings):
     [
         ({"none_class": None, "test": TEST}, "or with --none-class"),
         ({"method": "supervised"}, "no use for --none-class"),
-        ({"labeled": None, "classes": "fruit,sport"}, "needs labeled rows"),
         ({"labeled": [("apple", "fruit"), ("w1", "other")]}, "needs two classes"),
         ({"class_prior": "fruit=1,sport=1,weather=1,other=1"}, "always estimated"),
         ({"none_class": " "}, "is blank"),
@@ -96,7 +113,7 @@ def test_what_cannot_work_is_refused(settings, changes, message):
 def test_one_label_a_class_is_said_to_be_too_few(settings):
     labeled = [(text, f"c{row}") for row, (text, _) in enumerate(LABELED[:14])]
     run = train(settings, labeled=labeled, none_class="other", effort="quick")
-    assert any("'other' cannot be estimated" in note for note in run.metrics["warnings"])
+    assert any("'other' is a guess" in note for note in run.metrics["warnings"])
 
 
 def test_an_earlier_runs_encoder_gets_a_warning(settings, finished):

@@ -187,6 +187,12 @@ def test_a_trusted_label_settles_its_pool_row(settings, tmp_path):
     assert set(cleaned["id"]).isdisjoint(pd.read_csv(tmp_path / "wrong_labels.csv")["id"])
 
 
+def test_a_class_that_only_the_votes_have_is_learnt(settings):
+    trusted = [row for row in toy.rows(12, 0, topical=5) if row[1] != "sport"]
+    run = jaxst.train(settings, labeled=trusted, unlabeled=POOL, weak_labels="llm", effort="quick")
+    assert run.model.evaluate(toy.rows(90, 2, topical=5))["macro_f1"] > 0.9
+
+
 def test_the_votes_on_every_copy_of_a_text_count(settings):
     pool = pd.concat([POOL.assign(llm=None), POOL], ignore_index=True)[["text", "llm"]]
     run = jaxst.train(settings, unlabeled=pool, weak_labels="llm", effort="quick")
@@ -203,7 +209,6 @@ def test_without_a_usable_source_the_held_out_baseline_is_the_labels(settings):
     ("changes", "message"),
     [
         ({"weak_labels": "lmm"}, "no column 'lmm' of weak labels. Did you mean 'llm'"),
-        ({"none_class": "other"}, "'other' is learnt from its labels, and no row has one"),
         ({"method": "nest"}, "no use for --weak-labels"),
         ({"template": "sst2"}, "needs a linear head"),
         ({"finetune.steps": 5}, "fits only the head"),

@@ -8,16 +8,17 @@ from jaxst.common.logits import scale_for
 from jaxst.methods.records import Evidence, Task
 
 UNKNOWN = np.float32(np.nan)
-# Before any label is held out, the pseudo-labels are taken to close this share of the gap between
-# chance and the labeler's own confidence. That guess counts as so many held-out rows.
-_CREDIT, _GUESS_ROWS = 0.75, 12
+# The pseudo-labels are right at about this share of the odds that the labeler gives them, and at
+# far less without labels. That guess counts as so many held-out rows.
+_ODDS_WITH_LABELS, _ODDS_WITHOUT, _GUESS_ROWS = 0.45, 0.05, 20
 _MOST_CONFIDENCE = 0.98
 
 
-def suggested_accuracy(probabilities: np.ndarray) -> float:
+def suggested_accuracy(task: Task, probabilities: np.ndarray) -> float:
     """The accuracy that the labeler's own `probabilities` [rows, classes] suggest."""
-    chance = 1 / probabilities.shape[1]
-    return float(chance + _CREDIT * (probabilities.max(axis=1).mean() - chance))
+    confidence = min(float(probabilities.max(axis=1).mean()), 0.995)
+    right = confidence * (_ODDS_WITH_LABELS if task.labeled else _ODDS_WITHOUT)
+    return max(right / (right + 1 - confidence), 1.1 / task.classes)
 
 
 def measured_accuracy(

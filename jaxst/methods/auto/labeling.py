@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 # A source is used if it beats chance by this many standard errors.
 _SIGNIFICANT = 2.5
+# The labeler finds the clear strays, and a pool has about this many times as many.
+_UNSEEN_STRAYS, _MOST_STRAYS = 1.4, 0.9
 
 
 class Labeling(NamedTuple):
@@ -57,7 +59,8 @@ def label_pool(auto: "Auto", task: Task, evidence: Evidence, rows: np.ndarray) -
         weighed = labeler.weigh_votes(*real, known.labels[: pool.stop, classes])
         votes = VoteFindings(np.asarray(weighed[0])[pool], np.asarray(weighed[1])[pool], is_used)
     found = _held_out(auto, task, evidence, inputs, info)
-    shares = info.shares[classes] * (1 if task.none_class is not None else 1 - info.stray_share)
+    strays = 0 if task.none_class is not None else _UNSEEN_STRAYS * info.is_stray[pool].mean()
+    shares = info.shares[classes] * (1 - min(strays, _MOST_STRAYS))
     is_far = info.is_stray[pool] > 0.5
     return Labeling(posterior.probabilities[pool, classes], head, found, shares, is_far, votes)
 

@@ -41,7 +41,7 @@ def first_review(auto: "Auto", state: AutoState, task: Task, evidence: Evidence)
     found = label_pool(auto, task, evidence, rows)
     targets, alarm = found.probabilities, guard.check_held_out(task, evidence, found)
     if not task.multi_label:
-        suggested = calibration.suggested_accuracy(targets)
+        suggested = calibration.suggested_accuracy(task, targets)
         if found.votes and found.votes.is_used.any():
             suggested = float(found.votes.beliefs.max(axis=1).mean())
         at_start, after = (

@@ -6,16 +6,12 @@ import jax
 import numpy as np
 import pytest
 from scipy.special import softmax
-from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.feature_selection import chi2
 
-from jaxst.methods import Anchors, Auto, Evidence, Task
-from jaxst.methods.auto import guessing, heads, labeling, refinement
+from jaxst import labeler
+from jaxst.labeler import Constants
+from jaxst.methods import Auto, Evidence, Task
 from jaxst.methods.auto.guard import Alarm
-from jaxst.methods.auto.guessing import fit_towards_names, guesser, word_emphasis
 from jaxst.methods.auto.method import odds_by_class
-from jaxst.methods.auto.space import build_space
-from jaxst.methods.auto.view import View
 from jaxst.training.probe import head_logits
 from tests.methods.auto.worlds import (
     CENTRES,
@@ -89,7 +85,7 @@ def test_a_class_that_the_pool_lacks_is_still_found_in_new_texts(monkeypatch):
     evidence, _ = world((0.5, 0.5, 0.0), counts=(12, 12, 12), centres=CENTRES / 2)
     new = points(np.full(500, 2), np.random.default_rng(1), CENTRES / 2)
     boosted = accuracy(head_logits(review(evidence).kept["head"], new), 2)
-    monkeypatch.setattr(heads, "_LACKING_COUNT", 0)
+    monkeypatch.setattr(Auto, "constants", Constants(least_class_weight=0.0))
     assert boosted > 2 * accuracy(head_logits(review(evidence).kept["head"], new), 2) > 0
 
 
@@ -118,39 +114,49 @@ def test_a_pool_of_repeats_keeps_the_start_and_does_not_calibrate_it_on_that_poo
     np.testing.assert_allclose(kept(pool[:4]), kept(5 * pool[4:8]))
 
 
-def test_pseudo_labels_give_way_to_the_start_as_far_as_they_lose_to_it(monkeypatch):
+def test_the_start_is_kept_if_the_labeler_clearly_loses_to_it(monkeypatch):
     evidence, truth = world(counts=(12, 12, 12))
-    refine = labeling.refine
-    monkeypatch.setattr(labeling, "refine", lambda *args: refine(*args)[:, [1, 2, 0]])
+    gather = labeler.gather_evidence
+    monkeypatch.setattr(
+        labeler,
+        "gather_evidence",
+        lambda n, names, y, **rest: gather(n, names, (y + 1) % 3, **rest),
+    )
     assert accuracy(review(evidence, guard=False).pool.logits, truth) < 0.2
-    start = accuracy(evidence.measures["logits"], truth)
-    assert accuracy(review(evidence).pool.logits, truth) > start - 0.01
+    state = review(evidence)
+    assert state.alarm == Alarm.WORSE_HELD_OUT
+    assert accuracy(state.pool.logits, truth) == accuracy(evidence.measures["logits"], truth)
 
 
-@pytest.mark.parametrize("is_scale", [True, False])
-def test_classes_on_one_scale_are_found_and_cut_into_intervals(is_scale, monkeypatch):
-    steps = np.outer([1, -2, 0, 2, -1], np.eye(WIDTH)[0])  # The classes are not in their order.
-    centres = 2 * (steps if is_scale else np.eye(WIDTH)[:5])
-    worlds = [world((0.2,) * 5, (8,) * 5, seed, centres) for seed in range(3)]
-
-    def score():
-        return np.mean([accuracy(review(seen).targets, truth) for seen, truth in worlds])
-
-    with_scale = score()
-    monkeypatch.setattr(labeling.ordering, "find_scale", lambda *args: None)
-    assert with_scale > score() + 0.05 if is_scale else with_scale == score()
+@pytest.mark.parametrize("seed", range(4))
+def test_a_class_with_one_label_in_a_random_sample_is_answered(seed):
+    evidence, truth = world((0.9, 0.1), counts=(49, 1), seed=seed, centres=1.5 * CENTRES[:2])
+    answers = review(evidence).pool.logits.argmax(axis=1)
+    assert not np.any(evidence.measures["logits"].argmax(axis=1)[truth == 0])
+    assert np.mean(answers[truth == 1]) > 0.6
+    assert np.mean(answers == truth) > 0.9
 
 
-def test_a_teachers_shares_keep_rare_classes_from_growing_into_the_common_one():
+def test_a_teachers_rare_classes_do_not_grow_into_the_common_one():
     evidence, truth = world((0.8, 0.1, 0.1))
     embeddings = evidence.measures["embeddings"]
-    view = View(embeddings, embeddings[:, :CLASSES], np.zeros(0, int), np.zeros(0, bool))
-    rules = refinement.Rules(6, 10, 0.5, 0.8, np.full(CLASSES, 1 / CLASSES))
-    found = labeling.from_teacher(view, rules, linear_head=True)
-    shares = np.sqrt(np.bincount(view.logits.argmax(axis=1)) + 1)
-    late = refinement.refine(view.space(10), view.logits, view.labels, rules._replace(prior=shares))
-    assert accuracy(found.targets, truth) > accuracy(late, truth) + 0.01
-    assert found.prior == pytest.approx([0.8, 0.1, 0.1], abs=0.06)
+    taught = Evidence({"embeddings": embeddings, "logits": embeddings[:, :CLASSES]})
+    state = review(taught, task_of(taught, probe_c=None))
+    assert accuracy(state.targets, truth) > accuracy(embeddings[:, :CLASSES], truth) + 0.02
+    assert state.prior == pytest.approx([0.8, 0.1, 0.1], abs=0.08)
+
+
+def test_misleading_descriptions_lose_their_weight_to_many_labels():
+    evidence, truth = world(counts=(30, 30, 30))
+    misled = review(evidence._replace(descriptions=CENTRES[[1, 2, 0]].astype("f")))
+    assert accuracy(misled.targets, truth) > accuracy(review(evidence).targets, truth) - 0.01
+
+
+def test_many_classes_that_lie_in_few_dimensions_are_parted():
+    """A ridge regression would never predict the classes that lie between others."""
+    centres = 20 * np.pad(np.random.default_rng(0).normal(size=(20, 3)), [(0, 0), (0, WIDTH - 3)])
+    evidence, truth = world((0.05,) * 20, (5,) * 20, centres=centres)
+    assert accuracy(review(evidence, guard=False).targets, truth) > 0.85
 
 
 def test_descriptions_count_as_evidence():
@@ -162,74 +168,6 @@ def test_descriptions_count_as_evidence():
         for e, used in ((evidence, True), (described, True), (described, False))
     )
     assert with_them > without == ignored
-
-
-def test_meaningless_descriptions_lose_their_weight_to_many_labels():
-    rng, labels = np.random.default_rng(0), np.arange(300) % CLASSES
-    features, names = points(labels, rng, 3 * CENTRES) / 8, np.eye(WIDTH, dtype="f")[[1, 2, 0]]
-    scales = np.ones(WIDTH, "f")
-    misled, plain = (fit_towards_names(features, labels, n, scales)[0] for n in (names, 0 * names))
-    np.testing.assert_allclose(misled, plain, atol=0.01)
-
-
-def test_the_first_guess_parts_many_classes_that_lie_in_few_dimensions():
-    """A ridge regression would never predict the classes that lie between others."""
-    rng, truth = np.random.default_rng(0), np.arange(600) % 20
-    features = rng.normal(0, 0.05, (600, 3)) + rng.normal(size=(20, 3))[truth] * [3, 1, 1]
-    space = build_space(features.astype("f"), np.zeros((20, 3), "f"), 10)
-    scores = guesser(space, truth[:200], None, 0.5)(np.ones(200, bool)).scores
-    assert accuracy(scores[200:], truth[200:]) > 0.8
-
-
-def test_a_words_emphasis_is_its_excess_chi_squared():
-    rng, labels = np.random.default_rng(0), np.repeat(range(3), (30, 20, 10))
-    has_word = rng.random((60, 40)) < rng.random((3, 40))[labels] ** 2
-    expected = np.clip(chi2(has_word, labels)[0] / 2 - 1, 1, 5)
-    assert {1, 5} < set(expected)
-    np.testing.assert_allclose(word_emphasis(has_word, labels), expected, rtol=1e-4)
-
-
-def test_a_token_of_every_text_is_not_emphasised_for_the_texts_lengths(monkeypatch):
-    labels, factors = np.repeat([0, 1], 8), []
-    tokens = [np.append(0, 100 * (i + 1) + np.arange(3 + 20 * c)) for i, c in enumerate(labels)]
-    embeddings = points(labels, np.random.default_rng(0))
-    monkeypatch.setattr(
-        guessing, "word_emphasis", lambda *given: factors.append(word_emphasis(*given)) or 1
-    )
-    space = build_space(embeddings, np.zeros((2, WIDTH), "f"), k=0)
-    guessing.guesser(space, labels, tokens, 0.0)(np.ones(16, bool))
-    assert factors[0].max() == 1
-
-
-def marked_by_a_word(seed):
-    """Token 0 marks class 1. The embeddings hardly show that, and form two unrelated clusters."""
-    rng = np.random.default_rng(seed)
-    truth = np.concatenate([np.repeat([0, 1], 8), rng.integers(2, size=POOL)])
-    embeddings = points(rng.integers(2, size=len(truth)), rng, 3 * CENTRES)
-    embeddings[:, -1] += truth
-    tokens = [
-        np.append(rng.integers(2, 200, 12), 1 - label * (rng.random() < 0.9)) for label in truth
-    ]
-    view = View(embeddings, np.zeros((len(truth), 2)), truth[:16], np.zeros(16, bool), tokens)
-    return view, truth[16:]
-
-
-@pytest.mark.parametrize(
-    "without", [(guessing, "_MOST_EMPHASIS", 1), (refinement, "_WORD_ANCHORING", 0)]
-)
-def test_emphasis_and_anchoring_each_help_a_class_that_one_word_marks(without, monkeypatch):
-    def mean_accuracy():
-        rules = refinement.Rules(6, 10, 0.5, 0.8, np.full(2, 0.5))
-        return np.mean(
-            [
-                accuracy(labeling.from_probe(view, rules, 30.0, blend=False).targets, truth)
-                for view, truth in map(marked_by_a_word, range(5))
-            ]
-        )
-
-    whole = mean_accuracy()
-    monkeypatch.setattr(*without)
-    assert whole > mean_accuracy() + 0.05
 
 
 def test_rows_that_say_nothing_of_their_labels_are_scored_near_chance():
@@ -266,32 +204,6 @@ def test_the_head_is_as_sure_as_it_was_found_to_be_accurate():
 def test_an_option_changes_the_pseudo_labels(change):
     evidence, _ = world()
     assert np.abs(review(evidence, **change).targets - review(evidence).targets).max() > 0.02
-
-
-def test_the_saved_head_is_calibrated_for_new_rows_and_not_for_those_it_was_fitted_to():
-    classes, rng = 20, np.random.default_rng(0)
-
-    def made(count):
-        labels = np.arange(count, dtype="i") % classes
-        return points(labels, rng, 4 * np.eye(200)[:classes]), labels
-
-    (pool, truth), (known, labels), (new, _) = made(POOL), made(40), made(4000)
-    measures = {"logits": pool[:, :classes], "embeddings": pool}
-    evidence = Evidence(measures, Anchors(known, labels, known[:, :classes]))
-    task, method, blank = task_of(evidence), Auto(), blank_params(evidence)
-    state = method.init(task, blank, None)._replace(
-        targets=np.eye(classes, dtype="f")[truth], prior=np.full(classes, 0.05), accuracy=0.7
-    )
-    state, for_training = method.review(state, task, 2, evidence, blank)
-
-    def confidence(params, rows):
-        return softmax(head_logits(params["head"], rows), axis=1).max(axis=1).mean()
-
-    target = 0.7 / (0.7 + 0.85 * 0.3)
-    # The head that measures the difference has a fifth fewer rows, so it overstates it a little.
-    assert target <= confidence(method.final_params(state, blank), new) < target + 0.03
-    assert confidence(for_training, new) < target - 0.06
-    assert confidence(for_training, pool) == pytest.approx(target, abs=1e-3)
 
 
 def test_earlier_pseudo_labels_count_after_a_round():
@@ -333,15 +245,3 @@ def test_each_class_keeps_its_share_of_the_odds_and_favours_its_sure_rows():
     np.testing.assert_allclose([odds[:3].sum(), odds[3:].sum()], [3, 2], rtol=1e-5)
     assert odds[0] > odds[1] > odds[2]
     assert odds[3] > odds[4]
-
-
-def test_the_discriminant_is_scikit_learns():
-    rng, labels = np.random.default_rng(0), np.arange(300) % CLASSES
-    embeddings = points(labels, rng) @ rng.normal(size=(WIDTH, WIDTH)).astype("f")
-    space = build_space(embeddings, np.zeros((CLASSES, WIDTH), "f"), k=0)
-    logits = refinement._discriminant(space, np.eye(CLASSES, dtype="f")[labels], np.ones(300))
-    within = LinearDiscriminantAnalysis(store_covariance=True).fit(space.features, labels)
-    sphere = space.variances.mean() * np.eye(WIDTH)
-    kernel = np.linalg.solve((within.covariance_ + sphere) / 2, within.means_.T)
-    expected = space.features @ kernel - np.sum(within.means_.T * kernel, axis=0) / 2
-    np.testing.assert_allclose(logits, expected, atol=1e-3)

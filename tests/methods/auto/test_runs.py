@@ -10,18 +10,18 @@ import optax
 import pytest
 
 import jaxst
-from jaxst import JaxstError, cli, config
+from jaxst import JaxstError, cli, config, labeler
 from jaxst.data import tables
 from jaxst.engine import folds, trainer
 from jaxst.methods import Auto
-from jaxst.methods.auto import labeling
 from jaxst.models import load_pretrained
 from jaxst.runs.pipeline import dry_run
 from tests import toy
 from tests.resuming import assert_unbroken, interrupt
 
 PROBES = toy.texts(toy.rows(12, seed=9))
-SETTINGS = {"method": "auto", "auto.batch_size": 9, "auto.drawn_rows": 60}
+SETTINGS = {"method": "auto", "auto.batch_size": 9, "auto.drawn_rows": 60, "finetune.steps": None}
+FINE_TUNED = {"finetune.steps": 6}
 
 
 def train(task, **changes):
@@ -42,7 +42,7 @@ def done(task, tmp_path_factory):
 def test_auto_is_the_default_and_learns(done, task):
     metrics = done[1].metrics
     assert config.parse({}).method == metrics["method"] == "auto"
-    assert metrics["rounds"][0]["steps"] == 3 * 6
+    assert metrics["rounds"][0]["steps"] == 0
     assert metrics["rounds"][1]["chosen"] == 60
     assert sum(metrics["class_prior"].values()) == pytest.approx(1)
     assert "stopped" not in metrics
@@ -66,13 +66,23 @@ def test_test_rows_never_influence_the_model(done, task, tmp_path):
     assert "too few labels to tell" in run.metrics["verdict"]["headline"]
 
 
+@pytest.fixture(scope="module")
+def fine_tuned(task, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("fine-tuned")
+    return folder, train(task, **FINE_TUNED, out=folder)
+
+
+def test_a_fine_tuned_start_is_validated_by_its_folds(fine_tuned):
+    metrics = fine_tuned[1].metrics
+    assert (metrics["rounds"][0]["steps"], metrics["findings"]["calibrated"]) == (3 * 6, True)
+    assert metrics["test"]["accuracy"] >= metrics["start"]["accuracy"] > 0.7
+
+
 @pytest.mark.parametrize("step", [6, 8, 20], ids=["between folds", "in a fold", "in the round"])
-def test_an_interrupted_run_ends_bit_for_bit(done, task, tmp_path, step):
-    interrupt(task["config"], tmp_path, step, **task["rows"], **SETTINGS)
-    train(task, out=tmp_path)
-    assert_unbroken(tmp_path, done[0], resumed_from=step)
-    for name in ("audit.csv", "suspect_labels.csv"):
-        assert (tmp_path / name).read_text() == (done[0] / name).read_text()
+def test_an_interrupted_fine_tuned_run_ends_bit_for_bit(fine_tuned, task, tmp_path, step):
+    interrupt(task["config"], tmp_path, step, **task["rows"], **SETTINGS | FINE_TUNED)
+    train(task, **FINE_TUNED, out=tmp_path)
+    assert_unbroken(tmp_path, fine_tuned[0], resumed_from=step)
 
 
 def test_each_fold_trains_without_its_rows_and_the_start_is_their_mean(
@@ -92,7 +102,7 @@ def test_each_fold_trains_without_its_rows_and_the_start_is_their_mean(
 
     monkeypatch.setattr(trainer, "train_step", spy_step)
     monkeypatch.setattr(folds.FoldAverage, "added", spy_added)
-    settings = {"method": "supervised", "finetune": {"folds": 3}}
+    settings = {"method": "supervised", "finetune": {"folds": 3}, **FINE_TUNED}
     run = train(task, **settings, test=None)
     unseen = [set(range(21)) - set(np.ravel(trained_on[6 * f : 6 * f + 6])) for f in range(3)]
     assert sorted(row for rows in unseen for row in rows) == list(range(21))
@@ -127,10 +137,12 @@ def test_the_guard_undoes_a_round_that_wrecks_the_model(task, tmp_path):
 
 
 def test_the_guard_keeps_the_start_if_pseudo_labels_would_do_harm(task, monkeypatch):
-    refine = labeling.refine
-    monkeypatch.setattr(labeling, "refine", lambda *a: refine(*a)[:, [1, 2, 0]])
+    gather = labeler.gather_evidence
+    monkeypatch.setattr(
+        labeler, "gather_evidence", lambda n, c, y, **k: gather(n, 0 * c, (y + 1) % 3, **k)
+    )
     metrics = train(task).metrics
-    assert "worse than the labels alone" in metrics["stopped"]
+    assert "worse than a plain head" in metrics["stopped"]
     assert (metrics["verdict"]["answer"], len(metrics["rounds"])) == ("kept_start", 1)
     assert metrics["test"]["accuracy"] == metrics["start"]["accuracy"]
 
@@ -231,30 +243,28 @@ def test_the_audit_can_be_left_out(task, tmp_path):
 def test_the_student_starts_from_the_encoder_as_it_came(task):
     def encoder(**settings):
         still = {"optimizer.learning_rate": 1e-12, "finetune.learning_rate": 1e-3, "test": None}
-        return train(task, **still, **settings).model._predictor.saved.pretrained.params["layer_0"]
+        return train(
+            task, **still, **FINE_TUNED, **settings
+        ).model._predictor.saved.pretrained.params["layer_0"]
 
     origin = load_pretrained(task["config"]["model"]).params["layer_0"]
     chex.assert_trees_all_close(encoder(), origin, atol=1e-6)
     assert optax.tree.norm(optax.tree.sub(encoder(auto={"restart": False}), origin)) > 0.01
 
 
-def test_the_default_start_resumes_bit_for_bit_and_ignores_the_test_rows(task, tmp_path):
-    settings = SETTINGS | {"finetune.steps": None}
-    whole = train(task, **settings, out=tmp_path / "whole").metrics
-    assert (whole["rounds"][0]["steps"], whole["findings"]["calibrated"]) == (0, True)
-    interrupt(task["config"], tmp_path / "broken", 2, **task["rows"], **settings)
-    train(task, **settings, out=tmp_path / "broken")
-    assert_unbroken(tmp_path / "broken", tmp_path / "whole", resumed_from=2)
-    untested = train(task, **settings, test=None, out=tmp_path / "untested").metrics
-    np.testing.assert_array_equal(*(toy.weights(tmp_path / run) for run in ("whole", "untested")))
-    assert untested["verdict"]["basis"] == "held_out"
+def test_an_interrupted_run_ends_bit_for_bit(done, task, tmp_path):
+    interrupt(task["config"], tmp_path, 2, **task["rows"], **SETTINGS)
+    train(task, out=tmp_path)
+    assert_unbroken(tmp_path, done[0], resumed_from=2)
+    for name in ("audit.csv", "suspect_labels.csv"):
+        assert (tmp_path / name).read_text() == (done[0] / name).read_text()
 
 
 def test_single_words_count_as_evidence(task):
     def accuracy(**options):
         rows = {"labeled": toy.rows(60, 0, topical=1), "test": toy.rows(300, 2, topical=1)}
         rows["unlabeled"] = toy.texts(toy.rows(300, 1, topical=1))
-        quick = {"effort": "quick", "finetune.steps": None, "auto": options}
+        quick = {"effort": "quick", "auto": options}
         quick |= {"auto.refinements": 0, "auto.smoothing": 0}
         return train(task, **rows, **quick).metrics["findings"]["held_out_accuracy"]
 
