@@ -78,12 +78,12 @@ def fit(
     beliefs = softmax(guess, is_class)
     strays = find_strays(constants, geometry, evidence, beliefs)
     pool = evidence.is_pool * jax.nn.sigmoid(-strays)
-    counts = count_labels(constants, geometry, evidence, pool)
+    # Labels that include strays are a sample of the whole pool, and others of its known rows.
+    sampled = jnp.where(has_examples @ evidence.is_none, evidence.is_pool, pool)
+    counts = count_labels(constants, geometry, evidence, sampled)
     agreement = None
     if evidence.votes is not None:
-        agreement = sources.agreement(
-            evidence.votes, _or_trusted(beliefs, evidence), evidence.is_row
-        )
+        agreement = sources.agreement(evidence.votes, _or_trusted(beliefs, evidence), evidence)
     terms = _refine(constants, geometry, evidence, is_class, guess, pool, counts, agreement, steps)
 
     def with_strays(logits: jax.Array) -> jax.Array:
@@ -95,7 +95,7 @@ def fit(
     pool = jnp.where(evidence.is_none.any(), evidence.is_pool, pool)
     info = Info(
         logits=with_strays(text),
-        shares=final_shares(found, pool, is_class, counts),
+        shares=final_shares(evidence, found, pool, is_class, counts),
         is_stray=jax.nn.sigmoid(strays) * evidence.is_pool,
         significance=agreement and agreement.significance,
     )
@@ -176,7 +176,7 @@ def _fit_several(
         def of_class(votes: jax.Array, beliefs: jax.Array) -> tuple[jax.Array, jax.Array]:
             votes = jnp.stack([is_asked - votes, votes], axis=-1)
             beliefs = jnp.stack([1 - beliefs, beliefs], axis=-1) * evidence.is_row[:, None]
-            reliability, significance = sources.agreement(votes, beliefs, evidence.is_row)
+            reliability, significance = sources.agreement(votes, beliefs, evidence)
             found = sources.log_likelihood(votes, reliability, beliefs, _PRIOR_ALONE)
             return found[:, 1] - found[:, 0], significance
 

@@ -94,11 +94,18 @@ def fit_bias(
 
 
 def final_shares(
-    probabilities: jax.Array, pool: jax.Array, is_class: jax.Array, counts: Counts
+    evidence: Evidence,
+    probabilities: jax.Array,
+    pool: jax.Array,
+    is_class: jax.Array,
+    counts: Counts,
 ) -> jax.Array:
     """The shares to report. A random sample's counts are unbiased, and the answers are not."""
     answers = jax.nn.one_hot(probabilities.argmax(axis=1), len(is_class))
     predicted = mean((probabilities + answers) / 2, pool)
+    if evidence.prior is not None:
+        none = predicted * evidence.is_none
+        return none + (1 - none.sum()) * evidence.prior
     sampled = (counts.labels + predicted) / (counts.labels.sum() + 1) * (predicted @ is_class)
     shares = predicted + counts.trust * (sampled - predicted)
     return shares / (shares.sum() + TINY)

@@ -11,7 +11,10 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from jaxst.labeler._arrays import TINY, mean
+from jaxst.labeler.evidence import Evidence
 
+# A source should be used only if it beats chance by this many standard errors.
+SIGNIFICANT = 2.5
 _LEAST_RELIABILITY, _MOST_RELIABILITY = 0.02, 0.85
 # A source's reliability is the highest whose log-likelihood is within this of the best.
 _PLAUSIBLE = 3.0
@@ -30,13 +33,16 @@ class Agreement(NamedTuple):
     significance: jax.Array
 
 
-def agreement(votes: jax.Array, beliefs: jax.Array, is_row: jax.Array) -> Agreement:
-    deviations = beliefs - mean(beliefs, is_row)
+def agreement(votes: jax.Array, beliefs: jax.Array, evidence: Evidence) -> Agreement:
+    deviations = beliefs - mean(beliefs, evidence.is_row)
     excess = jnp.einsum("rsc,rc->rs", votes, deviations)
     slope = excess.sum(axis=0) / (jnp.sum(deviations**2, axis=1) @ votes.sum(axis=2) + 1e-6)
+    rows = jnp.stack([evidence.is_row, evidence.is_trusted])
+    overall, on_trusted = rows @ excess * jax.lax.rsqrt(rows @ excess**2 + TINY)
+    # The beliefs learn a source's systematic mistakes, which only the trusted rows can refute.
     return Agreement(
         jnp.clip(_MOST_RELIABILITY * slope, _LEAST_RELIABILITY, _MOST_RELIABILITY),
-        excess.sum(axis=0) * jax.lax.rsqrt(jnp.sum(excess**2, axis=0) + TINY),
+        jnp.where(on_trusted < -SIGNIFICANT, on_trusted, jnp.maximum(overall, on_trusted)),
     )
 
 

@@ -20,7 +20,9 @@ _ISOLATION_WEIGHT = 0.25
 _PRIOR_ROWS = 3.0
 # Without a none class nobody expects strays, so their excess must reach this many standard errors.
 _ERRORS_IF_UNNAMED = 2.0
-_MOST_STRAYS, _SHARE_WITHOUT_LABELS = 0.9, 0.15
+_MOST_STRAYS = 0.9
+# Without references, a none class gets the rows that lie this many standard deviations out.
+_GUESSED_LIMIT = 1.1
 
 
 def find_strays(
@@ -55,11 +57,12 @@ def find_strays(
     share = jnp.maximum(1 - known, 0) * jax.nn.sigmoid(2 * (errors - needed)) * (count > 0)
     # A none class without examples gets some rows anyway, since new texts may be strays.
     is_empty = is_named & (labels.sum(axis=0) @ evidence.is_none == 0)
-    share += is_empty * (constants.least_none_share + _SHARE_WITHOUT_LABELS / (1 + count))
+    share += is_empty * constants.least_none_share
     share = jnp.clip(share, 1e-5, _MOST_STRAYS)
 
     distance = constants.stray_distance
     logits = jnp.log(share / (1 - share)) - distance * (closeness + distance / 2)
+    logits = jnp.where(is_empty & (count == 0), -distance * (closeness + _GUESSED_LIMIT), logits)
     return jnp.where(evidence.has_strays * (1 - evidence.is_trusted), logits, IMPOSSIBLE)
 
 
@@ -68,8 +71,8 @@ def _closeness(geometry: Geometry, memberships: jax.Array) -> tuple[jax.Array, j
     rows, masses = geometry.smoothed, memberships.sum(axis=0)
     means = memberships.T @ rows / (masses[:, None] + TINY)
     squares = jnp.sum(rows**2, axis=1)[:, None] - 2 * rows @ means.T + jnp.sum(means**2, axis=1)
-    # A row draws its own class's mean towards itself. This gives its distance as a new row's.
-    squares *= (masses + memberships) / jnp.maximum(masses - memberships, masses / 2 + TINY)
+    # A mean of few rows is far from new rows, and near to its own. This takes both effects out.
+    squares *= jnp.where(masses >= 1, masses / jnp.maximum(masses + 1 - 2 * memberships, 1), 1)
     distances = jnp.where(masses > 0, jnp.log(jnp.maximum(squares, 1e-4)), -IMPOSSIBLE)
     nearest = jax.nn.one_hot(distances.argmin(axis=1), len(masses))
     return _ISOLATION_WEIGHT * geometry.isolation - distances.min(axis=1), nearest

@@ -22,7 +22,11 @@ def suggested_accuracy(task: Task, probabilities: np.ndarray) -> float:
 
 
 def measured_accuracy(
-    task: Task, evidence: Evidence, held_out: np.ndarray, shares: np.ndarray, suggested: float
+    task: Task,
+    evidence: Evidence,
+    held_out: np.ndarray,
+    shares: np.ndarray,
+    suggested: float | None = None,
 ) -> np.float32:
     """The accuracy of `held_out` on the pool's known classes, drawn towards `suggested`.
 
@@ -36,7 +40,9 @@ def measured_accuracy(
     hits = held_out[rows].argmax(axis=1) == labels
     if not (found := estimate(hits, labels, shares / shares.sum(), task.none_class)):
         return UNKNOWN
-    return np.float32(np.average([found.value, suggested], weights=[found.rows, _GUESS_ROWS]))
+    # Without a suggestion this is Laplace's estimate, which a lucky few rows cannot drive to 1.
+    guess, worth = (0.5, 2) if suggested is None else (suggested, _GUESS_ROWS)
+    return np.float32(np.average([found.value, guess], weights=[found.rows, worth]))
 
 
 def scale(logits: np.ndarray, accuracy: float) -> float:

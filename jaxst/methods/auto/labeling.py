@@ -8,19 +8,20 @@ from scipy.special import expit
 
 from jaxst import labeler
 from jaxst.errors import JaxstError
+from jaxst.labeler.sources import SIGNIFICANT
 from jaxst.methods.auto import held_out
 from jaxst.methods.auto.held_out import HeldOut
 from jaxst.methods.auto.inputs import Inputs, gather
 from jaxst.methods.records import Anchors, Evidence, Task, VoteFindings
 from jaxst.training.model import Params
+from jaxst.training.probe import head_logits
 
 if TYPE_CHECKING:
     from jaxst.methods.auto.method import Auto
 
-# A source is used if it beats chance by this many standard errors.
-_SIGNIFICANT = 2.5
 # The labeler finds the clear strays, and a pool has about this many times as many.
 _UNSEEN_STRAYS, _MOST_STRAYS = 1.4, 0.9
+_LEAST_NONE_SHARE = 0.005
 
 
 class Labeling(NamedTuple):
@@ -43,7 +44,7 @@ class Labeling(NamedTuple):
 def label_pool(auto: "Auto", task: Task, evidence: Evidence, rows: np.ndarray) -> Labeling:
     inputs = gather(auto, task, evidence, rows)
     posterior, info = _fit(auto, task, inputs)
-    is_used = np.ones(0, bool) if info.significance is None else info.significance > _SIGNIFICANT
+    is_used = np.ones(0, bool) if info.significance is None else info.significance > SIGNIFICANT
     if not is_used.all():
         evidence = _with_sources(task, evidence, is_used)
         inputs = gather(auto, task, evidence, rows)
@@ -52,8 +53,9 @@ def label_pool(auto: "Auto", task: Task, evidence: Evidence, rows: np.ndarray) -
     head = votes = None
     pool, classes = slice(task.labeled, task.labeled + len(rows)), slice(task.classes)
     if task.linear_head and not task.multi_label:
-        padded = labeler.fit_head(auto.constants, inputs.geometry, *posterior)
-        head = {name: np.asarray(values)[..., classes] for name, values in padded.items()}
+        head = fit_head(
+            auto, task, inputs.geometry, posterior, evidence.measures["embeddings"][rows]
+        )
     if (known := inputs.evidence).votes is not None and not task.multi_label:
         real = known.votes[: pool.stop, :, classes], info.logits[: pool.stop, classes]
         weighed = labeler.weigh_votes(*real, known.labels[: pool.stop, classes])
@@ -63,6 +65,24 @@ def label_pool(auto: "Auto", task: Task, evidence: Evidence, rows: np.ndarray) -
     shares = info.shares[classes] * (1 - min(strays, _MOST_STRAYS))
     is_far = info.is_stray[pool] > 0.5
     return Labeling(posterior.probabilities[pool, classes], head, found, shares, is_far, votes)
+
+
+def fit_head(
+    auto: "Auto",
+    task: Task,
+    geometry: labeler.Geometry,
+    posterior: labeler.Posterior,
+    pool: np.ndarray,
+) -> Params:
+    """Returns the head without its padding. `pool` holds the embeddings of the pool's rows."""
+    padded = labeler.fit_head(auto.constants, geometry, *posterior)
+    head = {name: np.array(values)[..., : task.classes] for name, values in padded.items()}
+    if (none := task.none_class) is not None:
+        # Later texts may be strays even if the pool has none, so the class keeps a few rows.
+        logits = head_logits(head, pool)
+        gaps = np.delete(logits, none, axis=1).max(axis=1) - logits[:, none]
+        head["bias"][none] += max(np.quantile(gaps, _LEAST_NONE_SHARE), 0)
+    return head
 
 
 def _fit(auto: "Auto", task: Task, inputs: Inputs) -> Any:

@@ -11,7 +11,7 @@ from jaxst.methods.auto import calibration, guard
 from jaxst.methods.auto.guard import Alarm
 from jaxst.methods.auto.held_out import HeldOut
 from jaxst.methods.auto.inputs import distinct_rows, gather, stacked
-from jaxst.methods.auto.labeling import label_pool
+from jaxst.methods.auto.labeling import fit_head, label_pool
 from jaxst.methods.auto.state import AutoState
 from jaxst.methods.records import Evidence, Task
 from jaxst.training.model import Outputs, Params
@@ -44,9 +44,11 @@ def first_review(auto: "Auto", state: AutoState, task: Task, evidence: Evidence)
         suggested = calibration.suggested_accuracy(task, targets)
         if found.votes and found.votes.is_used.any():
             suggested = float(found.votes.beliefs.max(axis=1).mean())
-        at_start, after = (
-            calibration.measured_accuracy(task, evidence, held_out, found.shares, suggested)
-            for held_out in found.held_out
+        at_start = calibration.measured_accuracy(
+            task, evidence, found.held_out.at_start, found.shares
+        )
+        after = calibration.measured_accuracy(
+            task, evidence, found.held_out.after, found.shares, suggested
         )
         state = state._replace(start_accuracy=at_start, accuracy=after)
         targets = calibration.tempered(targets, suggested if np.isnan(after) else float(after))
@@ -140,5 +142,5 @@ def _refitted(auto: "Auto", state: AutoState, task: Task, evidence: Evidence) ->
     padded = known.labels.copy()
     padded[task.labeled : task.labeled + len(rows), : task.classes] = targets
     weights = labeler.head_weights(auto.constants, padded, known.is_pool, known)
-    head = labeler.fit_head(auto.constants, geometry, padded, weights)
-    return {name: np.asarray(values)[..., : task.classes] for name, values in head.items()}
+    posterior = labeler.Posterior(padded, weights)
+    return fit_head(auto, task, geometry, posterior, evidence.measures["embeddings"][rows])

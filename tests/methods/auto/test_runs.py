@@ -51,12 +51,14 @@ def test_auto_is_the_default_and_learns(done, task):
     assert larger["test"]["accuracy"] - 0.1 > larger["start"]["accuracy"] > 0.7
 
 
-def test_the_saved_model_is_a_little_surer_than_the_held_out_estimate(done):
+def test_the_saved_model_is_a_little_surer_than_the_held_out_estimate(done, task):
     estimate = done[1].metrics["findings"]["held_out_accuracy"]
     sure = done[1].model.predict_proba(toy.texts(toy.rows(600, seed=7))).max(axis=1).mean()
     target = estimate / (estimate + 0.85 * (1 - estimate))
-    # Only 20 pool rows stand in for new ones here, so the scale is a little noisy.
-    assert sure == pytest.approx(target, abs=(target - estimate) / 2)
+    on_pool = done[1].model.predict_proba(task["rows"]["unlabeled"]).max(axis=1).mean()
+    assert on_pool == pytest.approx(target, abs=0.01)
+    # A head on only 101 rows is surer of those than of new ones.
+    assert target - 0.06 < sure < target
 
 
 def test_test_rows_never_influence_the_model(done, task, tmp_path):

@@ -35,7 +35,8 @@ def test_votes_and_texts_together_beat_either(trusted):
     evidence, truth, votes = voted_world(lambda y: voter(y, 0.8), trusted=trusted)
     state = reviewed(evidence)
     found, voted = state.votes.posteriors, votes[:, 0].argmax(axis=1)
-    assert accuracy(found, truth) > max(0.8, accuracy(state.votes.beliefs, truth)) + 0.02
+    assert accuracy(found, truth) > np.mean(voted == truth) + 0.02
+    assert accuracy(state.targets, truth) > accuracy(state.votes.beliefs, truth) + 0.01
     assert roc_auc_score(voted != truth, -found[np.arange(len(truth)), voted]) > 0.9
     assert not state.calibrated
 
