@@ -95,7 +95,7 @@ def test_votes_may_have_several_labels(settings):
 def test_an_empty_list_is_no_class_and_a_blank_cell_is_unlabeled(settings, tmp_path):
     cells = [("a", "fruit;sport"), ("b", "[]"), ("c", ""), ("d", "sport")]
     file = toy.write_csv(tmp_path / "rows.csv", cells)
-    job = dry_run(settings, {"labeled": file, "label_separator": ";"}).job
+    job = dry_run(settings, {"labeled": file, "label_separator": ";", "multi_label": True}).job
     assert (job.labeled.labels.tolist(), job.task.pool) == ([[1, 1], [0, 0], [0, 1]], 1)
     single = toy.write_csv(tmp_path / "single.csv", [("a", "fruit"), *cells[1:]])
     assert dry_run(settings, {"labeled": single}).job.labeled.labels.tolist() == [0, 1]

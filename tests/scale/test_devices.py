@@ -180,6 +180,7 @@ def test_cudnn_gets_whole_heads_when_fsdp_does_not_divide_them():
 
 def test_the_default_method_agrees_on_two_hosts(task_files, tmp_path):
     settings = {"method": "auto", "auto": {"batch_size": 9, "drawn_rows": 60, "pool_rows": 90}}
+    settings["finetune.steps"] = None  # The toy task's own value would choose a fine-tuned start.
     one = jaxst.train(task_files["config"], **settings, out=tmp_path / "one")
     pod = {"config": task_files["config"], "out": tmp_path / "pod", "port": worker.free_port()}
     pod["settings"] = settings | {"compute": {"fsdp": 2}}

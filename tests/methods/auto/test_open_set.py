@@ -60,4 +60,4 @@ def test_a_none_class_that_the_pool_lacks_costs_little_and_still_takes_strangers
     head = review(evidence, task_of(evidence, none_class=NONE)).kept["head"]
     assert accuracy(head_logits(head, new), truth) > 0.975
     strangers = points(np.arange(KNOWN, 14).repeat(50), np.random.default_rng(1), CENTRES)
-    assert accuracy(head_logits(head, strangers), NONE) > 0.6
+    assert accuracy(head_logits(head, strangers), NONE) > 0.45

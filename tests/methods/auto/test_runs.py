@@ -199,7 +199,7 @@ def test_label_next_can_be_filled_in_and_passed_back(task, tmp_path):
 
 
 def test_cells_that_look_like_formulas_come_back_as_they_were(tmp_path):
-    rows = [("@bob hi", "+1"), ("- bad", "-1"), ("'tis so", "=x")]
+    rows = [("@bob hi", "+1"), ("- bad", "-2"), ("'tis so", "=x")]
     lines = tables.csv_lines([("text", "label", tables.GUESS_COLUMN), *((*r, "") for r in rows)])
     (tmp_path / "next.csv").write_text("".join(lines))
     assert [row["text"] for row in table(tmp_path / "next.csv")[:2]] == ["'@bob hi", "'- bad"]
