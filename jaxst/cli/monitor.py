@@ -1,7 +1,9 @@
 """Compare a file's texts with the training pool: class shares and drift. Exits 1 on drift."""
 
 import argparse
+import dataclasses
 from pathlib import PurePath
+from typing import Any
 
 from jaxst.cli.parsing import Parser, read_options, tell
 from jaxst.cli.predict import add_model
@@ -29,12 +31,15 @@ def run(args: argparse.Namespace) -> int:
     folder = args.out and findings.check_folder(args.out)
     options, model = read_options(args), open_predictor(args.folder, args.dtype)
     counting.check_countable(model, bool(args.labeled))
-    sample = counting.read_sample(model, args.labeled, options, tell) if args.labeled else None
+    # The sample may be one that jaxst wrote, so it shares only its columns with the file.
+    layout: dict[str, Any] = dict.fromkeys(("part", "header", "delimiter", "quoting", "encoding"))
+    own = dataclasses.replace(options, **layout)
+    sample = counting.read_sample(model, args.labeled, own, tell) if args.labeled else None
     chunks = tables.stream(args.file, model.spec.reading(options), model.spec.columns)
     found = survey(model, chunks, sample, Calendar(args.date_column, args.date_format), tell)
     record = findings.as_record(model, found, PurePath(args.file).name)
     if folder:
-        tell(findings.write_folder(folder, model.spec, found, record))
+        tell(findings.write_folder(folder, model.spec, options, found, record))
         tell([f"The page is {folder / 'monitor.html'}"])
     else:
         tell(["For every class, the plots and the rows to label, add --out FOLDER."])

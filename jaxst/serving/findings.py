@@ -119,11 +119,13 @@ def check_folder(path: str) -> Path:
     return folder
 
 
-def write_folder(folder: Path, spec: Interface, found: Survey, record: Record) -> list[str]:
+def write_folder(
+    folder: Path, spec: Interface, options: tables.ReadOptions, found: Survey, record: Record
+) -> list[str]:
     """Returns notes on the tables that were kept, because someone had edited them."""
     made = {
-        _SAMPLE: _table(spec, [(text, None) for text in found.sample]),
-        _LABEL_NEXT: _table(spec, list(found.to_label.items())),
+        _SAMPLE: _table(spec, options, [(text, None) for text in found.sample]),
+        _LABEL_NEXT: _table(spec, options, list(found.to_label.items())),
     }
     earlier = _digests(folder)
     edited = [
@@ -143,12 +145,15 @@ def write_folder(folder: Path, spec: Interface, found: Survey, record: Record) -
     return [f"{folder / name} was edited, so it is left as it is." for name in edited]
 
 
-def _table(spec: Interface, rows: list[tuple[Text, Answer | None]]) -> str:
-    """It has the columns that the model's run read. A joined text fills only the first."""
+def _table(
+    spec: Interface, options: tables.ReadOptions, rows: list[tuple[Text, Answer | None]]
+) -> str:
+    """It has the columns that the command or the run named. A joined text fills only the first."""
     named = spec.columns or tables.Roles(())
-    first = list(named.text) or ["text_a" if spec.is_pair else "text"]
-    second = [named.pair or "text_b"] if spec.is_pair else []
-    lines: list[list[Any]] = [[*first, *second, named.label or "label", tables.GUESS_COLUMN]]
+    first = list(options.text_column or named.text) or ["text_a" if spec.is_pair else "text"]
+    second = [options.pair_column or named.pair or "text_b"] if spec.is_pair else []
+    label = options.label_column or named.label or "label"
+    lines: list[list[Any]] = [[*first, *second, label, tables.GUESS_COLUMN]]
     for text, guess in rows:
         start, *rest = [text] if isinstance(text, str) else text
         lines.append([start, *[None] * (len(first) - 1), *rest, None, guess])

@@ -4,6 +4,7 @@ Counting a model's answers is biased, because its mistakes move texts from commo
 ones. `corrected` undoes that from what training knew, and `prediction_powered` from new labels.
 """
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -37,7 +38,7 @@ class _Caution(NamedTuple):
 
 
 # The estimate errs least if it corrects cautiously. The interval must cover what it leaves out.
-_ESTIMATE, _INTERVAL = _Caution(20, 10, 10), _Caution(6, 2, 40)
+_ESTIMATE, _INTERVAL = _Caution(20, 10, 10), _Caution(3, 1, 60)
 
 
 class Interval(NamedTuple):
@@ -84,15 +85,16 @@ def corrected(space: LabelSpace, reference: Reference, tally: Tally) -> Shares:
     confusions[0] = _draw_confusions(rng, reference, _ESTIMATE, draws).mean(axis=0)
     shares = _explaining(known, confusions, _INTERVAL.steps)
     shares[0] = _explaining(known[0], confusions[0], _ESTIMATE.steps)
+    summary = functools.partial(_summary, rows=tally.rows)
     if not isinstance(space, OneLabel):
-        return Shares(_summary(shares[..., 1]), None, None)
+        return Shares(summary(shares[..., 1]), None, None)
 
     classes, no_class = shares[:, 0], strays.sum(axis=(1, 2))
-    accuracy = _summary(np.einsum("dc,dcc->d", classes, confusions[:, 0]))
+    accuracy = summary(np.einsum("dc,dcc->d", classes, confusions[:, 0]))
     if space.none_class is None:
-        return _adding_up(_summary(classes), _summary(no_class), accuracy)
+        return _adding_up(summary(classes), summary(no_class), accuracy)
     classes[:, space.none_class] += no_class
-    return _adding_up(_summary(classes), None, accuracy)
+    return _adding_up(summary(classes), None, accuracy)
 
 
 def prediction_powered(
@@ -115,7 +117,9 @@ def prediction_powered(
     # The model is worth as many more labels as it lowers the variance. One imagined mistake keeps
     # a sample without mistakes from giving an empty interval.
     worth = np.maximum((rows * estimate * (1 - estimate) + 1) / (left + 1), 1)
-    classes = wilson(estimate, rows * worth)
+    _, low, high = wilson(estimate, rows * worth)
+    # A class that the sample lacks may be missing from the texts too, whatever the model says.
+    classes = Interval(estimate, low * truth.any(axis=0), np.maximum(high, truth.all(axis=0)))
     if not isinstance(space, OneLabel):
         return Shares(classes, None, None)
     accuracy = wilson(np.mean(np.sum(truth * space.decide(probabilities), axis=1)), rows)
@@ -187,8 +191,10 @@ def _dirichlet(rng: np.random.Generator, counts: np.ndarray) -> np.ndarray:
     return weights / weights.sum(axis=-1, keepdims=True)
 
 
-def _summary(draws: np.ndarray) -> Interval:
-    estimate, (low, high) = draws[0].clip(0, 1), np.quantile(draws, [0.025, 0.975], axis=0)
+def _summary(draws: np.ndarray, rows: int) -> Interval:
+    """The ends move out to whole texts, because EM only approaches a share of 0 or 1."""
+    estimate, ends = draws[0].clip(0, 1), np.quantile(draws, [0.025, 0.975], axis=0) * rows
+    low, high = np.floor(ends[0]) / rows, np.ceil(ends[1]) / rows
     return Interval(estimate, np.clip(low, 0, estimate), np.clip(high, estimate, 1))
 
 

@@ -80,6 +80,18 @@ def test_the_labeled_sample_corrects_the_shares_and_is_never_overwritten(monitor
     assert record["accuracy"]["low"] < 0.75 < record["accuracy"]["high"]
 
 
+def test_the_sample_is_read_back_under_the_flags_that_read_the_file(counter, tmp_path, capsys):
+    file, sample = tmp_path / "month.txt", tmp_path / "out/sample.csv"
+    file.write_text("".join(f"{line}\n" for line in ["id;body", *(f"7;{t}" for t in USUAL)]))
+    command = ["monitor", "model", str(file), "--text-column", "body", "--delimiter", ";"]
+    assert main([*command, "--out", str(sample.parent)]) == 0
+    truth = dict(toy.rows(300, 5))
+    rows = [row | {"label": truth[row["body"]]} for row in table(sample)]
+    toy.write_csv(sample, [row.values() for row in rows], list(rows[0]))
+    assert main([*command, "--labeled", str(sample)]) == 0
+    assert "On the 100 labeled rows, 100%" in capsys.readouterr().out
+
+
 def test_a_folder_with_other_files_is_refused(monitor, tmp_path):
     (tmp_path / "out").mkdir()
     (tmp_path / "out/label_next.csv").write_text("mine")
