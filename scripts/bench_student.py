@@ -3,7 +3,7 @@
     python scripts/bench_student.py RUN SPLIT
 
 SPLIT comes from `make_split.py`. The teacher's probabilities are kept in it, as `unlabeled.npy` and
-`test.npy`, for a second run and for `bench_student_peers.py`.
+`test.npy`, for a second run.
 """
 
 import argparse
