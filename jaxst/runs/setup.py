@@ -12,6 +12,7 @@ from jaxst.common.accuracy import FEWEST_ROWS
 from jaxst.config import Config
 from jaxst.data import paraphrases
 from jaxst.data.batches import Source
+from jaxst.data.packing import row_shape
 from jaxst.data.tables import Rows
 from jaxst.data.templates import Text, describe
 from jaxst.data.tokenizing import Corpus, tokenize, tokenize_each
@@ -101,18 +102,19 @@ def prepare(
     if task.has_teacher and start.new_head and pool:
         teacher = make_teacher(config, pretrained, pool)
         config = dataclasses.replace(config, teacher=teacher.config)
-    cache = None
+    cache, unlabeled = None, corpus(pool.each_text()) if pool else None
     if needs.defaults.probe_only and linear_head and not (labeled and config.finetune.steps):
         encoder, run = (
             stored_embeddings.encoder_digest(pretrained, config.compute.dtype),
             config.embeddings_from,
         )
-        cache = EmbeddingCache(stored_embeddings.read(run, encoder) if run else None)
+        shape = row_shape(unlabeled.lengths, config.compute.packing) if unlabeled else None
+        cache = EmbeddingCache(stored_embeddings.read(run, encoder) if run else None, shape)
     job = Job(
         method=task.method,
         classes=len(spec.classes),
         labeled=labeled,
-        pool=corpus(pool.each_text()) if pool else None,
+        pool=unlabeled,
         augmented=_augmented(task, pool, corpus) if pool else None,
         probe=start.new_head and config.finetune.head_init == "probe",
         seed=config.seed,

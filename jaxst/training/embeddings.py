@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from jaxst.data.packing import RowShape
 from jaxst.data.tokenizing import Corpus
 
 # A larger corpus is not kept, which bounds the memory.
@@ -19,10 +20,13 @@ class EmbeddingCache:
 
     Attributes:
       is_current: whether the run's encoder is still the pretrained one. The trainer clears it.
+      shape: the pool's rows. Other corpora use them too if they fit, so that one pass is compiled.
     """
 
-    def __init__(self, earlier: Mapping[bytes, np.ndarray] | None = None) -> None:
-        self.is_current = True
+    def __init__(
+        self, earlier: Mapping[bytes, np.ndarray] | None = None, shape: RowShape | None = None
+    ) -> None:
+        self.is_current, self.shape = True, shape
         self._earlier = earlier or {}
         self._by_corpus: dict[Corpus, dict[bytes, np.ndarray]] = {}
 

@@ -67,6 +67,7 @@ def run_pass(
     key: jax.Array | None = None,
     track: Track = iter,
     cache: EmbeddingCache | None = None,
+    shape: packing.RowShape | None = None,
 ) -> Measures:
     """Runs the model over a corpus, and collects what `measure` computes from each batch.
 
@@ -78,6 +79,7 @@ def run_pass(
       dropout_passes, key: How many extra passes to make with dropout, and their random key.
       track: Wraps the range of batches, to show progress.
       cache: Spares the encoder the texts that it has seen, for a model with a linear head.
+      shape: The rows to pack the texts into, if they fit.
 
     Returns:
       A NumPy array for each name, with an entry for every text of the corpus. Texts that were not
@@ -87,16 +89,18 @@ def run_pass(
     if cache and cache.serves(corpus) and len(texts) and not dropout_passes:
 
         def embed(rows: np.ndarray) -> np.ndarray:
-            return run_pass(model, corpus, outputs, compute, texts=rows, track=track)["embeddings"][
-                rows
-            ]
+            seen = run_pass(
+                model, corpus, outputs, compute, texts=rows, track=track, shape=cache.shape
+            )
+            return seen["embeddings"][rows]
 
         embeddings = cache.embeddings(corpus, texts, embed)
         head = to_host(model.all_params["head"])
         seen = Seen(texts, head_logits(head, embeddings), embeddings, None)  # type: ignore[arg-type]
         return _collected([(texts, measure(seen))], len(corpus))
 
-    shape = packing.row_shape(corpus.lengths, compute.packing)
+    if shape is None or shape.length < corpus.lengths.max():
+        shape = packing.row_shape(corpus.lengths, compute.packing)
     layout = packing.pack(texts, corpus.lengths, shape)
     rows = compute.pass_rows(model.mesh, shape.length * corpus.views)
     if model.mesh.is_multi_process:

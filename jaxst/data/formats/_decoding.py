@@ -96,6 +96,10 @@ def text_file(path: Location, name: str, encoding: str | None, forced: bool = Fa
         return TextFile(path, name, guess)
     if encoding or guess == "ascii":
         return TextFile(path, name, encoding or guess)
+    # chardet takes UTF-8 with a few damaged bytes for cp1252, which would garble every accent.
+    decoded = sample.decode("utf-8", "replace")
+    if 2 * decoded.count("\ufffd") <= sum(not character.isascii() for character in decoded) > 0:
+        return TextFile(path, name, "utf-8")
     if not guess or sample.decode(guess, "replace") != sample.decode("cp1252", "replace"):
         raise JaxstError(
             f"{name} is not a text file in UTF-8 or a Western European encoding. Name its encoding "

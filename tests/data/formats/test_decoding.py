@@ -54,6 +54,13 @@ def test_one_bad_byte_in_utf8_is_refused_rather_than_garbling_the_rest(save):
         read(save("café\nthé\n".encode() * 100 + b"bad \xff\n", "pool.txt"))
 
 
+@pytest.mark.parametrize("before", [0, 1, 30])
+def test_a_bad_byte_is_found_wherever_it_stands(save, before):
+    line = "le café est très bon\n".encode()
+    with pytest.raises(JaxstError, match=f"line {before + 1}: not valid utf-8"):
+        read(save(line * before + b"d\xe9j\xe0 vu\n" + line * 5, "pool.txt"))
+
+
 def test_the_option_is_for_the_files_that_are_not_unicode(save):
     assert read(save(TABLE), ReadOptions(encoding="cp1251")).texts() == [TEXT]
     forced = read(save("café", "pool.txt"), ReadOptions(encoding="cp1252", clean=False))
