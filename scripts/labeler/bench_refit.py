@@ -1,4 +1,4 @@
-"""Times the labeling of a pool of 6,000 made-up rows, with 5 labels a class. Run it on a quiet machine.
+"""Times the labeling of 6,000 made-up rows, with 5 labels a class, on a quiet machine.
 
     python scripts/labeler/bench_refit.py
     PYTHONPATH=CHECKOUT_OF_20276f5 python scripts/labeler/bench_refit.py
