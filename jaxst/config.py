@@ -21,6 +21,7 @@ from jaxst.engine.finetune import FinetuneConfig
 from jaxst.engine.teacher import TeacherConfig
 from jaxst.errors import JaxstError, suggest
 from jaxst.methods import METHODS, Method
+from jaxst.teachers.options import LLMConfig
 from jaxst.training.checkpoints import CheckpointConfig
 from jaxst.training.compute import ComputeConfig
 from jaxst.training.optimizer import OptimizerConfig
@@ -92,6 +93,7 @@ class Config:
     nli_labels: tuple[str, str] | None = None
     template: Template = Template()
     teacher: TeacherConfig = TeacherConfig()
+    llm: LLMConfig = LLMConfig()
     data: DataConfig = DataConfig()
     finetune: FinetuneConfig = FinetuneConfig()
     optimizer: OptimizerConfig = OptimizerConfig()
@@ -105,6 +107,11 @@ class Config:
     def named_classes(self) -> list[str]:
         """The classes that these settings name, which may be none or only `none_class`."""
         return list(dict.fromkeys([*(self.classes or ()), *filter(None, [self.none_class])]))
+
+    @property
+    def has_votes(self) -> bool:
+        """Whether the pool gets untrusted labels, from its own columns or from an LLM."""
+        return bool(self.weak_labels or self.llm.model)
 
     @pydantic.field_validator("unlabeled", "labeled", mode="before")
     @classmethod
@@ -272,7 +279,7 @@ def _section_names() -> set[str]:
 
 
 def _nested(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Expands dotted keys, `template: name` and reading options such as `no_label`.
+    """Expands dotted keys, `template: name`, `llm: model` and reading options such as `no_label`.
 
     It also forgives case, dashes and empty sections.
     """
@@ -286,6 +293,8 @@ def _nested(settings: Mapping[str, Any]) -> dict[str, Any]:
             key, value = "data", {key: value}
         elif key == "template" and isinstance(value, str):
             value = {"name": value}
+        elif key == "llm" and isinstance(value, str):
+            value = {"model": value}
         if key in _section_names() and isinstance(value, Mapping | None):
             spell = str if key == "method_options" else _spelt
             value = {spell(name): item for name, item in (value or {}).items()}

@@ -8,7 +8,7 @@ import jaxst
 LAYERS = [
     *("__main__", "cli", "checks", "experiments", "estimator", "api", "classifier"),
     *("export", "runs", "serving", "task", "store"),
-    *("config", "report", "evaluation", "engine", "methods", "features", "training"),
+    *("config", "report", "teachers", "evaluation", "engine", "methods", "features", "training"),
     *("models", "data"),
     *("labeler", "kernels", "common", "errors"),
 ]

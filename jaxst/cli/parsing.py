@@ -46,6 +46,12 @@ class Parser(argparse.ArgumentParser):
         self._flags.append(_flag(key))
         self._section.add_argument(self._flags[-1], dest=key, **{"action": _Store} | kwargs)
 
+    def dotted_flag(self, key: str, **kwargs: Any) -> None:
+        """Declares a flag that keeps its section's name, spelt with dashes or with underscores."""
+        spellings = dict.fromkeys([f"--{key}", f"--{key.replace('_', '-')}"])
+        self._flags += spellings
+        self._section.add_argument(*spellings, dest=key, action=_Store, **kwargs)
+
     def setting(self, key: str, metavar: str, about: str) -> None:
         self._settings.append(key)
         self.flag(key, metavar=metavar, help=about)

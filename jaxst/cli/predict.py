@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jaxst.cli.llm import add_llm_flags, cascade_of
 from jaxst.cli.parsing import Parser, read_options, tell
 from jaxst.data import tables
 from jaxst.data.templates import Text
@@ -22,6 +23,9 @@ def add_arguments(parser: Parser) -> None:
     parser.flag("force", action="store_true", help="replace --out even if it is not predictions")
     parser.flag("explain", action="store_true", help="add the deciding words and similar examples")
     add_model_and_file(parser)
+    parser.section("asking an LLM")
+    add_llm_flags(parser, "an LLM that answers the rows below --min-confidence")
+    parser.flag("journal", metavar="FILE", help="keeps its answers; by default OUT.llm.jsonl")
 
 
 def add_model(parser: Parser) -> None:
@@ -53,6 +57,7 @@ def run(args: argparse.Namespace) -> None:
         prediction_writer(
             args.out, classes, source=args.file, lists=space.multi_label, force=args.force
         ) as writer,
+        cascade_of(args, model) as cascade,
         Progress("predicting") as progress,
     ):
         for chunk in tables.stream(args.file, model.spec.reading(options), model.spec.columns):
@@ -66,12 +71,17 @@ def run(args: argparse.Namespace) -> None:
                 "unfamiliarity": optional_floats(unfamiliarity),
                 **json.loads(results["explanations"].item()),
             }
-            writer.write(chunk, model.labels(found, least), found, extra)
+            labels = model.labels(found, least)
+            if cascade:
+                labels, columns = cascade.answer(chunk.texts, found, labels)
+                extra |= columns
+            writer.write(chunk, labels, found, extra)
             tally = tally.plus(Tally.of(space, found, unfamiliarity))
             done, cut = done + len(chunk.texts), cut + int(results["cut"])
     if kept.reused:
         tell([f"{kept.reused:,} rows were taken from an earlier, unfinished attempt."])
     tell(model.truncation_notes(cut, done))
+    tell(cascade.notes() if cascade else [])
     tell(unfamiliar_notes(model.reference, tally))
 
 

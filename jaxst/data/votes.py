@@ -76,9 +76,23 @@ def count_votes(
         parts.append(counts)
         notes += [_unmatched_note(column, unmatched)] if unmatched else []
     votes = np.concatenate(parts, axis=1)
+    return Votes(names, votes[:known], votes[known:], _same_text(labeled, pool), notes)
+
+
+def with_blank_source(
+    votes: Votes | None, name: str, labeled: Rows | None, pool: Rows, classes: int
+) -> Votes:
+    """Adds a last source, which has not voted yet."""
+    if votes is None:
+        blanks = (np.zeros((len(rows or ()), 0, classes), np.uint8) for rows in (labeled, pool))
+        votes = Votes([], next(blanks), next(blanks), _same_text(labeled, pool), [])
+    wider = (np.pad(part, [(0, 0), (0, 1), (0, 0)]) for part in (votes.labeled, votes.pool))
+    return votes._replace(sources=[*votes.sources, name], labeled=next(wider), pool=next(wider))
+
+
+def _same_text(labeled: Rows | None, pool: Rows) -> np.ndarray:
     places = {text: row for row, text in enumerate(labeled.each_text() if labeled else ())}
-    same_text = np.array([places.get(text, -1) for text in pool.each_text()])
-    return Votes(names, votes[:known], votes[known:], same_text, notes)
+    return np.array([places.get(text, -1) for text in pool.each_text()])
 
 
 def majority(votes: np.ndarray) -> np.ndarray:

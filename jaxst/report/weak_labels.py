@@ -19,7 +19,7 @@ def wrong_labels_table(
     others = (*evidence, "probability_from_text_alone", "votes", "row", "id", KEY_COLUMN)
     yield [*header, *(name + "_" * (name in header) for name in others)]
     rows = pool.take(audit.wrong)
-    votes = zip(*map(rows.extra, columns), strict=True)
+    votes: Any = list(zip(*map(rows.extra, columns), strict=True)) or [()] * len(rows)
     described = zip(rows.numbers.tolist(), row_ids(rows), text_parts(rows), votes, strict=True)
     for row, (number, name, (text, *pair), cells) in zip(audit.wrong, described, strict=True):
         voted, found = audit.voted[row], audit.posteriors[row]

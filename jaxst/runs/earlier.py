@@ -77,6 +77,8 @@ class Earlier:
             "embeddings_from": self.folder.name,
             "multi_label": self.config.get("multi_label", False),
         }
+        if settings.get("llm.model"):  # The record lacks its address.
+            settings["llm"] = self.config["llm"]
         for key in filter(settings.get, ("model", "teacher.model")):
             settings[key] = locating.find_path(settings[key], self._sources, self.folder)
         file, _, name = settings.get("method", "").rpartition(":")

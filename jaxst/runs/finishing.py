@@ -11,6 +11,7 @@ from jaxst.evaluation.label_spaces import SeveralLabels
 from jaxst.evaluation.results import Results, WholePool, evaluate
 from jaxst.evaluation.verdict import Baseline
 from jaxst.report import files
+from jaxst.report.llm import Asked, llm_metrics
 from jaxst.report.summary import Summary, summarize
 from jaxst.report.tables import History, given_labels
 from jaxst.runs.earlier import TRUSTED_VOTES
@@ -38,6 +39,7 @@ def finish(
     update: Update | None,
     folder: RunFolder | None,
     began: float,
+    asked: Asked | None = None,
 ) -> tuple[dict[str, Any], SavedModel]:
     """Returns the metrics and the model. `began` is the monotonic time at which training began."""
     results = _evaluate(task, setup, outcome, monitor)
@@ -49,6 +51,7 @@ def finish(
         summary = summary._replace(change=_change(update, task, results))
     seconds = time.monotonic() - began
     metrics = run_metrics(setup, outcome, results, summary, monitor.warnings, seconds)
+    metrics |= llm_metrics(asked, results, metrics) if asked else {}
     scores: dict[str, Any] = {key: metrics[key] for key in ("start", "test") if key in metrics}
     monitor.record({"event": "end", "step": outcome.steps, **scores})
     monitor.say(

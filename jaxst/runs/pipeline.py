@@ -21,6 +21,7 @@ from jaxst.methods import Auto, Plan
 from jaxst.models import Pretrained, load_pretrained
 from jaxst.report import rounds
 from jaxst.runs import forecast
+from jaxst.runs.asking import ask_llm
 from jaxst.runs.earlier import Earlier
 from jaxst.runs.finishing import finish
 from jaxst.runs.monitor import Callback, Monitor
@@ -162,7 +163,7 @@ def run(
     model = setup.model(jax.devices())
     _announce(task, setup, model, monitor)
     if folder is None:
-        return _train(task, setup, model, monitor, update)
+        return _train(task, setup, model, monitor, update, bool(asked.llm.model))
     record = RunRecord(
         model=identity.describe_model(pretrained),
         data=task.inputs.digests,
@@ -174,7 +175,9 @@ def run(
     with _claimed(folder, record, stored, setup.config, background) as checkpoints:
         if setup.config.report.rounds:
             monitor.on_plan = functools.partial(_write_round, folder, task, setup)
-        return _train(task, setup, model, monitor, update, folder, checkpoints)
+        # An update inherits the LLM's answers, but sends texts only if its own command says --llm.
+        may_send = bool(asked.llm.model) and not folder.has_checkpoint()
+        return _train(task, setup, model, monitor, update, may_send, folder, checkpoints)
 
 
 def _reopen(
@@ -265,14 +268,17 @@ def _train(
     model: Model,
     monitor: Monitor,
     update: Update | None,
+    may_send: bool,
     folder: RunFolder | None = None,
     checkpoints: Checkpoints | None = None,
 ) -> Finished:
     with contextlib.closing(monitor), product_precision(model.mesh):
-        began = time.monotonic()
+        began, asked = time.monotonic(), None
+        if task.config.llm.model:
+            task, setup, asked = ask_llm(task, setup, model, monitor, update, folder, may_send)
         assess = functools.partial(assess_start, setup.job, setup.test, monitor.track)
         outcome = self_train(setup.job, model, monitor, checkpoints, assess)
-        return Finished(*finish(task, setup, outcome, monitor, update, folder, began))
+        return Finished(*finish(task, setup, outcome, monitor, update, folder, began, asked))
 
 
 def _write_round(

@@ -44,7 +44,7 @@ def presets(config: Config, method: Method, inputs: Inputs, accelerators: int | 
     """`accelerators` is the number of GPUs or TPU chips, or None for those that are present."""
     settings = dict(_for_effort(config))
     if config.method == "auto" and inputs.pool is not None:
-        if config.weak_labels:  # Each weak label is evidence, so far more of the pool is used.
+        if config.has_votes:  # Each weak label is evidence, so far more of the pool is used.
             drawn = max(_WEAK_DRAWN_ROWS, settings.get("auto.drawn_rows", 0))
             settings |= {
                 "auto.pool_rows": _MOST_POOL_ROWS,

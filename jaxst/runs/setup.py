@@ -216,7 +216,8 @@ def _starting_model(task: CheckedTask, base: heads.Base) -> heads.StartingModel:
 
 def _learnable(task: CheckedTask) -> set[int]:
     """The classes that a new head can learn from the labels."""
-    if task.config.multi_label:  # There, every row says something of every class.
+    # With several labels, every row says something of every class. An LLM may name any class.
+    if task.config.multi_label or task.config.llm.model:
         return set(range(len(task.config.classes or ())))
     labels = task.labels.get("labeled") if task.needs.uses_labels else None
     seen = set() if labels is None else set(labels.tolist())

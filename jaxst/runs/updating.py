@@ -103,10 +103,10 @@ def read_update(
     # Weak labels may still teach a class that no trusted row has.
     renamed = {} if config.weak_labels else successors(previous, known)
     classes = config.classes or _classes(earlier, config, known, renamed, reader.notes)
-    if not first_rules and not config.weak_labels:
+    if not first_rules and not config.has_votes:
         known = tables.concat([known, stand_ins := _descriptions(classes, config, known)])
         picked.update(map(tables.text_key, stand_ins.each_text()))
-    if not len(known) and not config.weak_labels:
+    if not len(known) and not config.has_votes:
         raise JaxstError(
             f"Fill in some labels in {earlier.folder.name}/{LABEL_NEXT}, or give --labeled."
         )

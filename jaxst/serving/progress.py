@@ -39,9 +39,9 @@ class Progress(tqdm):
         self.update(start + rows - self.n)
 
 
-def batch_bar(batches: range) -> Iterator[int]:
+def batch_bar(batches: range, label: str = "scoring", unit: str = "batch") -> Iterator[int]:
     """A tracker that shows a bar of its own."""
-    with Progress("scoring", len(batches), unit="batch") as progress:
+    with Progress(label, len(batches), unit) as progress:
         for batch in batches:
             yield batch
             progress.update()

@@ -14,7 +14,7 @@ from jaxst.data.tables.formulas import restored
 
 _PROBABILITY = "probability_"
 _AFTER_THE_LABEL = {"probabilities", "reason", "unfamiliarity"}
-_AFTER_THE_LABEL |= {"deciding_words", "nearest_labels", "nearest_text"}
+_AFTER_THE_LABEL |= {"deciding_words", "nearest_labels", "nearest_text", "answered_by", "llm_label"}
 
 
 def are_unedited_predictions(path: Path) -> bool:
@@ -52,6 +52,10 @@ def _prediction(row: dict[str, Any]) -> tuple[Any, dict[str, float], bool]:
         raise ValueError("A column was added.")
     found = flat or row["probabilities"] or {}
     probabilities = {name: float(value) for name, value in found.items() if value not in ("", None)}
+    if row.get("answered_by") == "llm":  # The probabilities don't explain an LLM's label.
+        if parsed(row["label"]) != parsed(row["llm_label"]):
+            raise ValueError("An LLM's label was edited.")
+        return None, probabilities, True
     label = restored(row["label"]) if flat else row["label"]
     if flat and label not in flat:
         label = parsed(label) or (None if label == "" else [])

@@ -19,10 +19,13 @@ from jaxst.store import first_release
 from jaxst.store.identity import RunRecord
 from jaxst.store.locks import LOCK_FILE, explaining_refusal, is_remote, locked, reach_bucket
 from jaxst.store.saved_model import SPEC_FILE
+from jaxst.teachers.journal import JOURNAL_FILE, PARTS
 
 FORMAT = 2
 _PARTIAL_MODEL = "model.partial"
 _CLUTTER = {LOCK_FILE, ".DS_Store", "Thumbs.db", "lost+found"}
+# Paid answers outlive a run that failed, and the corrected command uses them.
+_CLUTTER |= {JOURNAL_FILE, JOURNAL_FILE + PARTS}
 _RESULTS = {"model", "metrics.json", "report.html"}
 _RESULTS |= {
     "audit.csv",
@@ -97,7 +100,7 @@ class RunFolder:
                 yield
             except Exception:
                 # With no progress to keep, the corrected command should find the folder free.
-                if is_new and not self._has_checkpoint():
+                if is_new and not self.has_checkpoint():
                     self._remove(*sorted(self._contents() & _WRITTEN), "run.json")
                 raise
 
@@ -141,7 +144,7 @@ class RunFolder:
     def _contents(self) -> set[str]:
         return {entry.name for entry in _entries(self.path)}
 
-    def _has_checkpoint(self) -> bool:
+    def has_checkpoint(self) -> bool:
         folder = self.path / "checkpoints"
         return folder.exists() and any(entry.name.isdigit() for entry in folder.iterdir())
 

@@ -23,6 +23,8 @@ _FREE = {
     *("unlabeled", "labeled", "test", "out", "checkpoint", "log", "report"),
     *("update", "embeddings_from"),
     *(f"compute.{key}" for key in ("fsdp", "remat", "pass_tokens", "distributed")),
+    *(f"llm.{key}" for key in ("base_url", "key_variable", "max_tokens")),
+    *(f"llm.{key}" for key in ("concurrency", "per_minute", "timeout")),
     *("compute.attention", "compute.asynchronous"),
 }
 # The rows are compared by their hashes, so it does not matter how they were read.
@@ -81,6 +83,8 @@ def deciding(config: Config, method: Method) -> Flat:
     free = _FREE | {section for name, section in configs.SECTIONS.items() if name != config.method}
     if not method.needs.mixes_rows:
         free.add("compute.accumulation")
+    if not config.llm.model:
+        free |= {key for key in settings if key.startswith("llm.")} - {"llm.model"}
     return {key: v for key, v in settings.items() if not {key, key.split(".")[0]} & free}
 
 

@@ -9,7 +9,7 @@ from jaxst.config import Config
 from jaxst.data.answers import ClassFinder
 from jaxst.data.messages import listed, tallied
 from jaxst.data.tables import Rows
-from jaxst.data.votes import Votes, count_votes
+from jaxst.data.votes import Votes, count_votes, with_blank_source
 from jaxst.errors import JaxstError
 from jaxst.methods import Method, Needs
 from jaxst.methods.records import Rewording
@@ -69,6 +69,7 @@ def check_task(config: Config, method: Method, inputs: Inputs) -> CheckedTask:
     needs = method.needs
     is_multi = config.multi_label or inputs.multi_label
     config, notes = dataclasses.replace(config, multi_label=is_multi), list[str]()
+    config.llm.check()
     _check_special_labels(config, needs, inputs)
     _check_needs(config, needs, inputs)
     saved = read_spec(Path(config.model).expanduser()) if config.model else None
@@ -95,6 +96,8 @@ def check_task(config: Config, method: Method, inputs: Inputs) -> CheckedTask:
             inputs.labeled, inputs.pool, config.weak_labels, names, config.multi_label
         )
         notes += votes.notes
+    if config.llm.model and inputs.pool:
+        votes = with_blank_source(votes, config.llm.model, inputs.labeled, inputs.pool, len(names))
     model, has_teacher = (
         config.model or default_model(config, needs, inputs),
         _has_teacher(config, needs, inputs),
@@ -117,7 +120,7 @@ def check_task(config: Config, method: Method, inputs: Inputs) -> CheckedTask:
 
 def default_model(config: Config, needs: Needs, inputs: Inputs) -> str:
     """A sentence encoder if a new head can be fitted to the task, and else an entailment model."""
-    has_labels = inputs.labeled is not None or bool(config.weak_labels)
+    has_labels = inputs.labeled is not None or config.has_votes
     can_fit_head = _has_teacher(config, needs, inputs) or (needs.uses_labels and has_labels)
     is_linear = can_fit_head and not heads.asks_entailment(config)
     return needs.model or (heads.SENTENCE_MODEL if is_linear else ENTAILMENT_MODEL)
@@ -148,7 +151,7 @@ def _further_classes(config: Config, labeled: Rows, pool: Rows, notes: list[str]
 
 
 def _has_teacher(config: Config, needs: Needs, inputs: Inputs) -> bool:
-    has_labels = inputs.labeled is not None or config.weak_labels
+    has_labels = inputs.labeled is not None or config.has_votes
     # A pair of texts cannot be compared with a description, so pairs need a template instead.
     return needs.uses_descriptions and not has_labels and not inputs.is_pair
 
@@ -172,14 +175,15 @@ def _check_needs(config: Config, needs: Needs, inputs: Inputs) -> None:
 
 
 def _special_flags(config: Config) -> list[str]:
-    return [name for name in ("multi_label", "none_class", "weak_labels") if getattr(config, name)]
+    names = [name for name in ("multi_label", "none_class", "weak_labels") if getattr(config, name)]
+    return names + ["llm"] * bool(config.llm.model)
 
 
 def _check_special_labels(config: Config, needs: Needs, inputs: Inputs) -> None:
     """Checks the settings of a task with several labels a text, a "none" class or weak labels."""
     for name in _special_flags(config):
         flag = "--" + name.replace("_", "-")
-        if not getattr(needs, f"uses_{name}"):
+        if not (config.method == "auto" if name == "llm" else getattr(needs, f"uses_{name}")):
             kind = (
                 "takes one label for each text" if config.multi_label else f"has no use for {flag}"
             )
@@ -205,7 +209,7 @@ def _check_special_labels(config: Config, needs: Needs, inputs: Inputs) -> None:
         raise JaxstError(
             "In a multi-label task each class's share is estimated. Remove --class-prior."
         )
-    if config.multi_label and inputs.labeled is None and not config.weak_labels:
+    if config.multi_label and inputs.labeled is None and not config.has_votes:
         raise JaxstError("--multi-label needs labeled rows or weak labels. Give --labeled.")
 
 

@@ -15,6 +15,7 @@ from jaxst.runs.monitor import Monitor
 from jaxst.store import locks
 from jaxst.store.folder import RunFolder, open_folder
 from jaxst.store.identity import RunRecord
+from jaxst.teachers.journal import Journal
 from tests import toy
 from tests.scale.bucket import serving
 
@@ -251,3 +252,15 @@ def test_a_bucket_that_cannot_be_used_is_explained(bucket, task, caplog, out, re
     assert len(str(refusal.value)) < 400
     assert "Traceback" not in caplog.text
     assert bucket.objects == {}
+
+
+def test_an_llms_journal_keeps_its_budget_and_leaves_the_folder_free():
+    def reopened():
+        return Journal(open_folder(OUT) / "llm.jsonl")
+
+    call = reopened().begin("m", "question", "first", budget=2)
+    reopened().write([call._replace(outcome="answered", labels=["fruit"])])
+    assert reopened().begin("m", "question", "second", budget=2)
+    assert not reopened().begin("m", "question", "third", budget=2)
+    assert [call.labels for call in reopened().calls.values()] == [["fruit"], None]
+    assert RunFolder(OUT).record() is None
