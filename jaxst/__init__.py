@@ -12,14 +12,16 @@ if TYPE_CHECKING:
     from jaxst.api import Run, train
     from jaxst.classifier import Classifier, load
     from jaxst.estimator import TextClassifier
+    from jaxst.session.session import Session
 
 __version__ = "0.1.0"
-__all__ = ["Classifier", "JaxstError", "Run", "TextClassifier", "load", "train"]
+__all__ = ["Classifier", "JaxstError", "Run", "Session", "TextClassifier", "load", "train"]
 
 # Imported on first use, so that `jaxst.kernels` needs nothing but JAX.
 _HOMES = {
     "Classifier": "classifier",
     "Run": "api",
+    "Session": "session.session",
     "TextClassifier": "estimator",
     "load": "classifier",
     "train": "api",

@@ -9,8 +9,8 @@ from jaxst import config as configs
 from jaxst.classifier import Classifier, load
 from jaxst.errors import JaxstError, explaining_exhaustion
 from jaxst.methods import Method
-from jaxst.runs import pipeline
-from jaxst.runs.monitor import Callback, require_tensorboard
+from jaxst.runs import pipeline, sessions
+from jaxst.runs.monitor import Callback, OnProgress, require_tensorboard
 from jaxst.serving.predictor import Predictor
 from jaxst.store.folder import open_folder
 from jaxst.store.saved_model import SavedModel
@@ -42,6 +42,7 @@ def train(
     test: Any = None,
     method: str | Method | None = None,
     callback: Callback | None = None,
+    on_progress: OnProgress | None = None,
     **settings: Any,
 ) -> Run:
     """Trains a classifier, or resumes or reopens the run in `out`.
@@ -53,6 +54,7 @@ def train(
         only ever scored, so their texts are left out of the others.
       method: a method's name, or a `jaxst.methods.Method`.
       callback: called with each event of the log, a dict.
+      on_progress: called with the name of the step in hand, its batches done, and their total.
       **settings: any other setting, such as `classes=["a", "b"]`, `model=...`, `seed=1` or
         `auto={"k": 7}`. `out` is the run's folder; without it, nothing is written.
 
@@ -76,13 +78,14 @@ def train(
     given = {key: v for key, v in (settings | chosen).items() if v is not None or "." in key}
     request = Request(configs.combined(config, given, paths), own)
     asked = configs.parse(request.settings)
+    request = request._replace(settings=sessions.beneath(request.settings, asked))
     if asked.log.tensorboard:
         require_tensorboard()
     if asked.compute.distributed:
         hosts.join_cluster()
     try:
         with explaining_exhaustion():
-            metrics, model = pipeline.run(request, asked, sources, callback)
+            metrics, model = pipeline.run(request, asked, sources, callback, on_progress)
     except OSError as error:
         raise JaxstError(f"{error}. Check the path, its permissions and the free space.") from error
     if model is None:

@@ -77,6 +77,7 @@ class Config:
     test: str | None = None
     out: str | None = None
     update: str | None = None
+    rename: dict[str, str] | None = None
     classes: dict[str, str | None] | None = None
     class_prior: Literal["uniform"] | dict[str, Positive] | None = None
     none_class: str | None = None
@@ -165,6 +166,26 @@ class Config:
             raise ValueError(
                 "should be 'uniform', or a share above 0 for each class, as in 'spam=0.1,ham=0.9'"
             ) from None
+
+    @pydantic.field_validator("rename", mode="before")
+    @classmethod
+    def _old_and_new_names(cls, rename: Any) -> Any:
+        """Reads "old=new,other=new" or {old: new}."""
+        if not isinstance(rename, str | Mapping):
+            return rename
+        entries = (
+            rename.items()
+            if isinstance(rename, Mapping)
+            else (e.partition("=")[::2] for e in rename.split(","))
+        )
+        pairs = [
+            (str(old).strip(), "" if new is None else str(new).strip()) for old, new in entries
+        ]
+        if not all(map(all, pairs)) or len(dict(pairs)) < len(pairs):
+            raise ValueError(
+                "should give each class one new name, as in 'late=delivery,lost=delivery'"
+            )
+        return dict(pairs) or None
 
     @pydantic.field_validator("none_class")
     @classmethod

@@ -6,7 +6,17 @@ from pathlib import Path
 import jaxst
 
 LAYERS = [
-    *("__main__", "cli", "checks", "experiments", "estimator", "api", "classifier"),
+    *(
+        "__main__",
+        "cli",
+        "page",
+        "session",
+        "checks",
+        "experiments",
+        "estimator",
+        "api",
+        "classifier",
+    ),
     *("export", "runs", "serving", "task", "store"),
     *("config", "report", "teachers", "evaluation", "engine", "methods", "features", "training"),
     *("models", "data"),

@@ -14,11 +14,13 @@ import jaxst
 from jaxst.cli import (
     check,
     demo,
+    discover,
     distill,
     evaluate,
     experiment,
     export,
     inspect,
+    label,
     monitor,
     plan,
     predict,
@@ -30,6 +32,8 @@ from jaxst.errors import JaxstError, explaining_exhaustion, suggest
 
 COMMANDS = (
     demo,
+    discover,
+    label,
     train,
     plan,
     predict,

@@ -9,7 +9,9 @@ import csv
 import importlib.resources
 
 import jaxst
+from jaxst.cli.label import add_page_flags, serve
 from jaxst.cli.parsing import Parser
+from jaxst.errors import JaxstError
 
 _TEST_ROWS_PER_CLASS = 30
 _LABELS_PER_CLASS = 8
@@ -42,14 +44,21 @@ def example_split() -> tuple[list[Row], list[str], list[Row]]:
 
 
 def add_arguments(parser: Parser) -> None:
-    parser.flag("out", metavar="DIR", help="keep the run in this folder")
+    parser.flag("out", metavar="DIR", help="keep the run, or the labels, in this folder")
+    parser.flag("label", action="store_true", help="label the messages yourself, in a page")
+    add_page_flags(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     from jaxst.training import allocator
 
-    allocator.tune_process()
     labeled, unlabeled, test = example_split()
+    if args.label:
+        texts = [*unlabeled, *(text for text, _ in labeled + test)]
+        return serve(args, unlabeled=texts, out=args.out or "jaxst-demo")
+    if args.port or args.no_browser:
+        raise JaxstError("--port and --no-browser are for the page. Add --label.")
+    allocator.tune_process()
     trained = jaxst.train(labeled=labeled, unlabeled=unlabeled, test=test, out=args.out)
     lines = [
         f"{len(labeled)} labeled and {len(unlabeled)} unlabeled support messages "

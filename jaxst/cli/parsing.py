@@ -12,7 +12,7 @@ from jaxst.data import tables
 from jaxst.errors import JaxstError, suggest
 
 # When repeated, these flags add up: files as a list, and columns as if joined by commas.
-_FILES, _COLUMNS = {"labeled", "unlabeled"}, {"weak_labels", "data.text_column"}
+_FILES, _COLUMNS = {"labeled", "unlabeled"}, {"weak_labels", "rename", "data.text_column"}
 
 
 class _Store(argparse.Action):

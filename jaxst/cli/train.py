@@ -19,6 +19,7 @@ _COMMON_FLAGS = {
     "out": ("DIR", "the run's folder; the same command resumes it"),
     "effort": ("LEVEL", "quick (the encoder is not trained), normal (default) or thorough"),
     "update": ("DIR", "an earlier run, to which the labels typed into its files are added"),
+    "rename": ("OLD=NEW", "with --update, renames a class, or merges it into another"),
     "weak_labels": ("COLUMNS", "the pool's untrusted labels, such as an LLM's or a rule's"),
     "llm": ("MODEL", "an LLM to ask about the most useful rows; see --llm.base_url, --llm.budget"),
     "none_class": ("NAME", "the answer for a text of no known class"),

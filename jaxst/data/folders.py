@@ -4,6 +4,7 @@ import dataclasses
 import zipfile
 from pathlib import Path, PurePath
 
+from jaxst.data import journal
 from jaxst.data.formats import File, columnar, read_file, workbooks
 from jaxst.data.formats._decoding import explained_failures
 from jaxst.data.records import Records, choose_part
@@ -13,6 +14,8 @@ from jaxst.errors import JaxstError
 
 def read_path(file: File) -> Records:
     """Reads `file`, which may be a folder or a zip archive."""
+    if found := journal.find(file.path):
+        return journal.label_records(*journal.read(found)[:2])
     if file.path.is_dir():
         return _read_folder(file)
     if not file.magic.startswith(b"PK\x03\x04") or workbooks.recognizes(file):

@@ -75,6 +75,8 @@ def largest_groups(embeddings: np.ndarray, rows: np.ndarray, most: int = 6) -> l
 
 def telling_words(groups: Sequence[Sequence[str]], count: int = 5) -> list[list[str]]:
     """For each group of texts, the words that many of its texts have and few others do."""
+    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
     groups = [texts[:_TEXTS_READ] for texts in groups]
     counts = [collections.Counter(itertools.chain(*map(_words, texts))) for texts in groups]
     overall, total = sum(counts, collections.Counter[str]()), sum(map(len, groups))
@@ -83,7 +85,7 @@ def telling_words(groups: Sequence[Sequence[str]], count: int = 5) -> list[list[
         scores = {}
         for word, rows in own.items():
             inside, outside = rows / len(texts), (overall[word] - rows) / max(total - len(texts), 1)
-            if rows > 1 and inside > 2 * outside:
+            if rows > 1 and inside > 2 * outside and word not in ENGLISH_STOP_WORDS:
                 scores[word] = (inside - outside) * (rows / overall[word]) ** 0.5
         found.append(sorted(scores, key=lambda word: (-scores[word], word))[:count])
     return found

@@ -28,6 +28,7 @@ from jaxst.store.identity import RunRecord
 from jaxst.store.locks import is_remote
 from jaxst.store.settings import as_layer
 from jaxst.store.sources import Role, SourceRecord, Sources, read_sources
+from jaxst.task import renaming
 from jaxst.task.filled_in import rows_of, with_labels, with_texts
 from jaxst.task.inputs import Inputs, named_columns
 from jaxst.task.reader import Reader, Source
@@ -86,7 +87,11 @@ class Earlier:
             settings["method"] = f"{locating.find_path(file, self._sources, self.folder)}:{name}"
         # A revision belongs to its model, so a new model drops it.
         settings |= {"revision": None} if given.get("model") else {}
-        return configs.combined(as_layer(settings), given)
+        asked = configs.parse({"rename": given.get("rename")}).rename or {}
+        if settings.get("none_class"):
+            settings["none_class"] = renaming.new_name(settings["none_class"], asked)
+        rename = renaming.combined(self.config.get("rename") or {}, asked, self.classes)
+        return configs.combined(as_layer(settings), given) | {"rename": rename}
 
     def find_sources(self, given: Mapping[str, Any], notes: list[str]) -> dict[str, SourceRecord]:
         """The run's sources and tables, by their present path.
@@ -148,7 +153,8 @@ class Earlier:
             rows = with_labels(with_texts(rows, list(map(_restored, rows.each_text()))), labels)
         # jaxst chose the columns, so only the notes on what was typed are news.
         reader.notes.extend(f"{name}: {n}" for n in rows.notes if n.startswith("Read the label"))
-        rows = reader.several_split(dataclasses.replace(rows, name=name, notes=()))
+        rows = reader.renamed(reader.several_split(dataclasses.replace(rows, name=name)))
+        rows = dataclasses.replace(rows, notes=())
         reader.check_names(rows)
         if path == str(self.folder.path / LABEL_NEXT):
             reader.notes.extend(tables.summarize(rows, reader.none_class).warnings())
@@ -166,7 +172,7 @@ class Earlier:
                 labels.append(kept)
         if texts and reader.options.clean and not self.record.resolved["data.clean"]:
             texts = list(tables.read(texts, labels="ignored").texts())  # as its files now read
-        return rows_of(texts, labels, self.folder.path.name, self._is_pair)
+        return reader.renamed(rows_of(texts, labels, self.folder.path.name, self._is_pair))
 
     def was_scored_on(self, inputs: Inputs) -> bool:
         """Whether the run had the test rows of `inputs`, and trained on none of their labels."""

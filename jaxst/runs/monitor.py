@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 Event = dict[str, Any]
 Callback = Callable[[Event], Any]
+OnProgress = Callable[[str, int, int], Any]
 
 _SHOWN = ("steps", "chosen", "weight", "mu", "passed", "loss")
 
@@ -69,9 +70,13 @@ class Monitor:
         self._unsent = False
         self.warnings: list[str] = []
         self.on_plan: Callable[[int, Plan, Measures], None] | None = None
+        self.on_progress: OnProgress | None = None
 
     def track(self, items: range, label: str) -> Iterable[int]:
-        return progress_bar(items, label, self._verbose)
+        for done, item in enumerate(progress_bar(items, label, self._verbose), 1):
+            yield item
+            if self.on_progress:
+                self.on_progress(label, done, len(items))
 
     def say(self, message: str) -> None:
         if self._verbose:

@@ -24,7 +24,7 @@ from jaxst.runs import forecast
 from jaxst.runs.asking import ask_llm
 from jaxst.runs.earlier import Earlier
 from jaxst.runs.finishing import finish
-from jaxst.runs.monitor import Callback, Monitor
+from jaxst.runs.monitor import Callback, Monitor, OnProgress
 from jaxst.runs.presets import presets
 from jaxst.runs.setup import Setup, prepare, setup_notes
 from jaxst.runs.updating import Update, read_update
@@ -125,7 +125,11 @@ def dry_run(*layers: configs.Layer, accelerators: int | None = None) -> Setup:
 
 
 def run(
-    request: Request, asked: configs.Config, sources: Mapping[str, Any], callback: Callback | None
+    request: Request,
+    asked: configs.Config,
+    sources: Mapping[str, Any],
+    callback: Callback | None,
+    on_progress: OnProgress | None = None,
 ) -> Finished:
     """Trains, resumes or reopens the run. `asked` is `request` under today's defaults."""
     with hosts.stopping_together():
@@ -137,10 +141,13 @@ def run(
                     "--update leaves the earlier run as it is. Give --out a new folder."
                 )
             request = request._replace(settings=earlier.beneath(request.settings))
+        elif asked.rename:
+            raise JaxstError("--rename changes an earlier run's classes. Name it with --update.")
         monitor = Monitor(verbose=False)
         if hosts.is_leader():
             path = folder.path if folder else None
             monitor = Monitor(asked.log.progress, path, asked.log.tensorboard, callback)
+            monitor.on_progress = on_progress
         task, update = _read_task(request, sources, folder, stored, monitor.warn, earlier=earlier)
         pretrained = metrics = None
         if folder and stored:
@@ -149,7 +156,7 @@ def run(
             revision = stored.model["revision"] if stored else task.config.revision
             pretrained = pretrained or load_pretrained(str(task.config.model), revision)
             task = _with_recorded_teacher(task, stored) if stored else task
-            setup = prepare(task, pretrained, update.is_picked() if update else None)
+            setup = prepare(task, pretrained, update.is_picked() if update else task.inputs.picked)
     found = {"is given": folder, "holds a run": stored, "holds a finished run": metrics}
     agreement.require_equal({f"whether --out {what}": bool(v) for what, v in found.items()})
     if metrics:

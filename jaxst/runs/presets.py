@@ -55,11 +55,11 @@ def presets(config: Config, method: Method, inputs: Inputs, accelerators: int | 
         settings |= _grown(settings, len(inputs.pool), accelerators)
     if config.model or default_model(config, method.needs, inputs) != heads.SENTENCE_MODEL:
         return Presets(settings, [])
-    chosen = _for_language(inputs)
+    chosen = for_language(inputs)
     return Presets(settings | chosen.settings, chosen.notes)
 
 
-def _for_language(inputs: Inputs) -> Presets:
+def for_language(inputs: Inputs) -> Presets:
     """Chooses the multilingual model if the pool or the labeled rows need it."""
     sets = {"unlabeled": inputs.pool, "labeled": inputs.labeled}
     found = {role: foreign_rows(rows) for role, rows in sets.items() if rows}

@@ -21,6 +21,7 @@ from jaxst.store.sources import Answers, SourceRecord
 from jaxst.task.filled_in import rows_of, with_labels, with_original_texts
 from jaxst.task.inputs import Inputs, gathered, in_label_space
 from jaxst.task.reader import Reader, Source, answers_of, each_source, lasting_path
+from jaxst.task.renaming import renamed_answers
 
 Classes = dict[str, str | None]
 # These options describe a file's layout. The others say what its labels mean.
@@ -74,8 +75,11 @@ def read_update(
     earlier: Earlier, config: Config, given: Mapping[str, Any], first_rules: bool
 ) -> Update:
     """Reads the `given` sources and the earlier run's, and merges the labels in all of them."""
-    names = [*earlier.classes, *(config.classes or ())]
-    reader = Reader(config.data, config.weak_labels, config.none_class, names, is_update=True)
+    rename = config.rename or {}
+    names = [*earlier.classes, *(config.classes or ()), *rename, *rename.values()]
+    reader = Reader(
+        config.data, config.weak_labels, config.none_class, names, is_update=True, rename=rename
+    )
     found = earlier.find_sources(given, reader.notes)
     sources = _read_sources(earlier, reader, given, found, first_rules)
     previous = earlier.labeled_rows(reader)
@@ -92,7 +96,11 @@ def read_update(
         known, pools = _by_first_rules(earlier, previous, sources, named)
     else:
         places = [
-            Place(s.rows.labeled(), _before(earlier, s, found, previous), s.path in named)
+            Place(
+                s.rows.labeled(),
+                renamed_answers(_before(earlier, s, found, previous), rename),
+                s.path in named,
+            )
             for s in sources
             if s.gives_labels
         ]
@@ -102,6 +110,7 @@ def read_update(
         pools = _pools(sources)
     # Weak labels may still teach a class that no trusted row has.
     renamed = {} if config.weak_labels else successors(previous, known)
+    renamed |= {tables.label_key(old): tables.label_key(new) for old, new in rename.items()}
     classes = config.classes or _classes(earlier, config, known, renamed, reader.notes)
     if not first_rules and not config.has_votes:
         known = tables.concat([known, stand_ins := _descriptions(classes, config, known)])
@@ -110,7 +119,7 @@ def read_update(
         raise JaxstError(
             f"Fill in some labels in {earlier.folder.name}/{LABEL_NEXT}, or give --labeled."
         )
-    known = _with_trusted_votes(known, earlier, config.weak_labels)
+    known = reader.renamed(_with_trusted_votes(known, earlier, config.weak_labels))
     test = given["test"]
     if test is None:
         test = next((path for path, record in found.items() if record.role == "test"), None)
@@ -239,13 +248,14 @@ def _classes(
 ) -> Classes:
     """The earlier classes, then the new ones. A renamed class keeps its place and description."""
     spelt = {tables.label_key(name): name for name in [*labeled.label_counts(), *earlier.classes]}
+    spelt |= {tables.label_key(name): name for name in (config.rename or {}).values()}
     known, marks = tables.label_keys(earlier.classes), tables.label_keys(config.data.no_label)
     classes: Classes = {}
     for name, description in earlier.classes.items():
         key = tables.label_key(name)
         successor = None if key in marks else renamed.get(key, key)
         if successor == key:
-            classes[name] = description
+            classes[spelt[key]] = description
         elif successor is None or successor in known:
             notes.append(f"No row is labeled {name!r} any more, so it is no longer a class.")
         else:

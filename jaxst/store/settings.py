@@ -21,7 +21,7 @@ Flat: TypeAlias = dict[str, Any]
 # These change where and how the work is done, but not its result, beyond rounding.
 _FREE = {
     *("unlabeled", "labeled", "test", "out", "checkpoint", "log", "report"),
-    *("update", "embeddings_from"),
+    *("update", "rename", "embeddings_from"),
     *(f"compute.{key}" for key in ("fsdp", "remat", "pass_tokens", "distributed")),
     *(f"llm.{key}" for key in ("base_url", "key_variable", "max_tokens")),
     *(f"llm.{key}" for key in ("concurrency", "per_minute", "timeout")),

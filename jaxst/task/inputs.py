@@ -5,10 +5,12 @@ import functools
 from collections.abc import Collection, Sequence
 from typing import Any
 
+import numpy as np
+
 from jaxst.config import DataConfig
 from jaxst.data import paraphrases, tables
 from jaxst.data.messages import counted
-from jaxst.data.tables import ReadOptions, Roles, Rows
+from jaxst.data.tables import GUESS_COLUMN, ReadOptions, Roles, Rows
 from jaxst.data.tables.rows import check_same_kind
 from jaxst.errors import JaxstError
 from jaxst.store.sources import SourceRecord
@@ -20,13 +22,17 @@ from jaxst.task.voted_classes import check_weak_columns
 
 @dataclasses.dataclass(frozen=True)
 class Inputs:
-    """The rows without their blank texts, and what the user should know about them."""
+    """The rows without their blank texts, and what the user should know about them.
+
+    `picked` marks the labeled rows that came with a model's guess, and so are no random sample.
+    """
 
     labeled: Rows | None
     pool: Rows | None
     test: Rows | None
     notes: tuple[str, ...]
     sources: tuple[SourceRecord, ...] = ()
+    picked: np.ndarray | None = None
 
     @property
     def parts(self) -> dict[str, Rows]:
@@ -121,11 +127,16 @@ def gathered(
             f"{count} labeled rows have no class, and teach that. If nobody has labeled them, "
             "leave their cells blank."
         )
+    picked = None
+    if GUESS_COLUMN not in reader.weak_labels:
+        if known and GUESS_COLUMN in known.extras and not first_rules:
+            picked = np.array(list(map(bool, known.extra(GUESS_COLUMN))))
+        known, pool = (rows and rows.without_extra(GUESS_COLUMN) for rows in (known, pool))
     pool = pool and _limited(pool, options.max_unlabeled, notes)
     if pool is not None and (blanks := paraphrases.count_blanks(pool)):
         notes.append(f"{blanks} of the {len(pool)} unlabeled rows have no paraphrase.")
     records = () if first_rules else tuple(source.record() for source in sources)
-    return Inputs(known, pool, held_out, tuple(notes), records)
+    return Inputs(known, pool, held_out, tuple(notes), records, picked)
 
 
 def in_label_space(source: Source, multi_label: bool, notes: list[str]) -> Source:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,11 +13,12 @@ from jaxst.data import paraphrases, tables
 from jaxst.data.names import find_column
 from jaxst.data.options import Labels
 from jaxst.data.sources import split_part
-from jaxst.data.tables import KEY_COLUMN, ReadOptions, Rows
+from jaxst.data.tables import GUESS_COLUMN, KEY_COLUMN, ReadOptions, Rows
 from jaxst.errors import JaxstError
 from jaxst.store.sources import Answers, Role, SourceRecord
 from jaxst.task.classes import check_class_names
 from jaxst.task.filled_in import split_choices
+from jaxst.task.renaming import renamed_rows
 
 _SAMPLE_ROWS = 64
 
@@ -64,6 +65,7 @@ class Reader:
       none_class: the class of texts that have no other.
       classes: the classes, if they are known.
       is_update: whether any source may have labels that were typed as `choose_from` shows them.
+      rename: a new name for some classes.
     """
 
     options: DataConfig
@@ -71,6 +73,7 @@ class Reader:
     none_class: str | None = None
     classes: Collection[str] = ()
     is_update: bool = False
+    rename: Mapping[str, str] = dataclasses.field(default_factory=dict)
     notes: list[str] = dataclasses.field(default_factory=list)
 
     def labeled(self, source: Any, paraphrased: bool = False) -> Source:
@@ -79,6 +82,7 @@ class Reader:
 
     def test(self, source: Any) -> Source:
         rows = dataclasses.replace(self, is_update=False)._read(source, "required")
+        rows = rows if GUESS_COLUMN in self.weak_labels else rows.without_extra(GUESS_COLUMN)
         return self._source("test", source, rows, gives_labels=False)
 
     def pool(
@@ -116,6 +120,9 @@ class Reader:
     def with_options(self, **options: Any) -> "Reader":
         return dataclasses.replace(self, options=dataclasses.replace(self.options, **options))
 
+    def renamed(self, rows: Rows) -> Rows:
+        return renamed_rows(rows, self.rename, self.weak_labels)
+
     def several_split(self, rows: Rows) -> Rows:
         """Splits the labels that were typed as `choose_from` shows the classes."""
         is_typed = self.is_update or "choose_from" in rows.unused
@@ -128,7 +135,7 @@ class Reader:
             check_class_names(rows.label_counts(), self.names, rows.name)
 
     def _read(self, source: Any, labels: Labels, *extra: str) -> Rows:
-        kept = (*self.weak_labels, *extra)
+        kept = (*self.weak_labels, *extra, *[GUESS_COLUMN] * (labels != "ignored"))
         rows = tables.read(
             source,
             self.options,
@@ -138,7 +145,7 @@ class Reader:
             ids=True,
             classes=self.names,
         )
-        return self.several_split(rows)
+        return self.renamed(self.several_split(rows))
 
     def _source(
         self,
