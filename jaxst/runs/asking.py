@@ -186,7 +186,9 @@ def _ask(
     }
     labels = np.asarray(rows.problem.evidence.labels)[: len(rows.labels)]
     checked = estimates.on_trusted_rows(labels, last.answers)
-    asked = Asked(figures, checked, estimate and list(estimate), last.significance > SIGNIFICANT)
+    # The labeler learns a useless LLM's favourite answer, so their agreement is no estimate.
+    is_used = last.significance > SIGNIFICANT
+    asked = Asked(figures, checked, list(estimate) if estimate and is_used else None, is_used)
     return list(answers.items()), asked
 
 

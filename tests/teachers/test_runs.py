@@ -12,7 +12,8 @@ import pytest
 
 import jaxst
 from jaxst import JaxstError, cli
-from jaxst.runs import pipeline
+from jaxst.report.llm import Asked
+from jaxst.runs import asking, pipeline
 from jaxst.training import passes
 from tests import toy
 from tests.teachers.stand_in import StandIn, completion, error, rightly, text_of, topics
@@ -168,13 +169,16 @@ def test_several_labels_work_without_trusted_rows(train, server):
     assert run.metrics["llm"]["curve"][-1]["score"] > 0.75
 
 
-def test_answers_that_are_no_better_than_chance_are_set_aside(train, server, no_training):
+def test_answers_no_better_than_chance_are_set_aside(train, server, no_training, monkeypatch):
+    made = []
+    monkeypatch.setattr(asking, "Asked", lambda *fields: made.append(fields) or Asked(*fields))
     server.respond = lambda request: completion("fruit")
     with pytest.raises(Stop) as stopped:
         train(server, labeled=None, teacher={"model": None})
     job = stopped.value.args[0]
     assert job.votes is None
     assert job.teacher
+    assert Asked(*made[0]).estimate is None
 
 
 @pytest.mark.parametrize(
