@@ -72,10 +72,10 @@ def discover(
         places |= {row: (name, rank) for rank, row in enumerate(group["rows"], 1)}
     rows = []
     for row, (text, own_id) in enumerate(zip(texts, given.pool.ids(), strict=True)):
-        name, rank = places.get(pool.first[row], (None, None))
+        own, rank = places.get(pool.first[row], (None, None))
         # The guess keeps these rows out of a run's accuracy, if the groups are taken as labels.
-        guess = name or fitting.get(pool.first[row])
-        cells = {"id": own_id or str(row + 1), "text": text, "group": name, "rank": rank}
+        guess = own or fitting.get(pool.first[row])
+        cells = {"id": own_id or str(row + 1), "text": text, "group": own, "rank": rank}
         rows.append(cells | {GUESS_COLUMN: guess})
     return Discovered(sorted(groups, key=lambda group: -group["size"]), rows)
 
