@@ -19,11 +19,11 @@ def wrong_labels_table(
     others = (*evidence, "probability_from_text_alone", "votes", "row", "id", KEY_COLUMN)
     yield [*header, *(name + "_" * (name in header) for name in others)]
     rows = pool.take(audit.wrong)
-    votes: Any = list(zip(*map(rows.extra, columns), strict=True)) or [()] * len(rows)
+    votes = list(zip(*map(rows.extra, columns), strict=True)) or [()] * len(rows)
     described = zip(rows.numbers.tolist(), row_ids(rows), text_parts(rows), votes, strict=True)
     for row, (number, name, (text, *pair), cells) in zip(audit.wrong, described, strict=True):
         voted, found = audit.voted[row], audit.posteriors[row]
-        best = np.where(np.arange(len(found)) == voted, -1, found).argmax()
+        best = int(np.where(np.arange(len(found)) == voted, -1, found).argmax())
         yield [
             *(text, *gap, *pair, None, classes[audit.beliefs[row].argmax()]),
             *(classes[voted], rounded(found[voted])),
