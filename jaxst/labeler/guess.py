@@ -66,7 +66,13 @@ def first_guess(
     share = is_class.sum() / (is_class.sum() + constants.logistic_classes)
     knows_every_class = names.any() | jnp.all((trusted @ targets > 0) == is_class)
     share *= knows_every_class * trusted.sum() / (weights.sum() + TINY)
-    return guess + share * (fitted * spread(guess, evidence.is_row, is_class) - guess)
+    guess += share * (fitted * spread(guess, evidence.is_row, is_class) - guess)
+
+    # A fit puts a class's only row far above the class's other rows, and so its boundary too. The
+    # fewer rows a class has beside the others, the more the pool sets its level instead.
+    levels = mean(guess, evidence.is_pool)
+    doubt = (counts > 0) * (1 - counts / (counts.max() + TINY)) / jnp.maximum(counts, 1)
+    return centred(guess - doubt * (levels - mean(levels, counts)), is_class)
 
 
 def first_guess_of_several(

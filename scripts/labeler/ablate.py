@@ -2,7 +2,7 @@
 
     python scripts/labeler/ablate.py CACHE
 
-Each set has the constants that were tuned without it, and they are not tuned again without the term.
+Each set has the constants that were tuned without it. They are not tuned again for an ablation.
 """
 
 import argparse
