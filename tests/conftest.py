@@ -11,6 +11,8 @@ from tests.compiling import QUICKLY
 # Subprocesses inherit the flags.
 _FLAGS = QUICKLY | {"xla_llvm_disable_expensive_passes": True}
 os.environ.setdefault("XLA_FLAGS", " ".join(f"--{k}={v}".lower() for k, v in _FLAGS.items()))
+# The tests' matrices are tiny, and parallel workers would fight over BLAS's threads.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 @pytest.fixture(scope="session", autouse=True)
