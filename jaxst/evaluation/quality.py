@@ -65,8 +65,11 @@ def accuracy(scored: Scored, shares: np.ndarray | None = None) -> Accuracy | Non
     if not isinstance(space, OneLabel):
         return _micro_f1(scored) if scored.kind == "test" or scored.size >= FEWEST_ROWS else None
     if scored.kind == "test" or shares is None:
-        shares = np.bincount(scored.truth) / len(scored.truth)
-    found: Estimate | None = wilson(float(scored.hits.mean()), scored.size)
+        totals = np.bincount(scored.truth, scored.weights)
+        shares = totals / totals.sum()
+    found: Estimate | None = wilson(
+        float(np.average(scored.hits, weights=scored.weights)), scored.size
+    )
     if scored.kind != "test":
         found = estimate(scored.hits, scored.truth, shares, space.none_class)
     return found and Accuracy(*found[:3], int(shares.argmax()), float(shares.max()))

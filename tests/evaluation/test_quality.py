@@ -72,6 +72,7 @@ def test_the_next_step_follows_the_evidence(counts, suspects, truncated, step):
         accuracy=rows and quality.accuracy(rows),
         confusions=quality.confusions(rows) if rows else [],
         thresholds=[],
+        by_class=quality.class_scores(rows) if rows else [],
         suspects=[Suspect(0, 0.1, 1, 0.9)] * suspects,
         class_counts={"your labels": [10, 10, 10]},
     )
@@ -104,3 +105,13 @@ def test_expected_hits_promise_no_more_than_the_measured_accuracy():
     confidence = np.array([0.9, 0.95, 1.0])
     assert quality.expected_hits(confidence, 0.85) == pytest.approx([0.7, 0.85, 1])
     assert quality.expected_hits(confidence, 0.99) == pytest.approx(confidence)
+
+
+def test_with_skewed_classes_the_rare_one_leads_the_summary():
+    rows = scored([[4, 6], [1, 89]])
+    results = Results._make([None] * len(Results._fields))._replace(
+        scored=rows, accuracy=quality.accuracy(rows), by_class=quality.class_scores(rows)
+    )
+    results = results._replace(confusions=[], thresholds=[], class_counts={})
+    headline = summarize(results, ["spam", "ham"], 0).headline
+    assert headline.startswith("The model finds 40% of the 'spam' texts, and 80% of those")

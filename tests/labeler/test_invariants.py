@@ -141,8 +141,10 @@ def test_each_constant_changes_the_head(name):
     even["embeddings"][-30:, 8:] += 6 * np.eye(8)[np.arange(30) % 8]
     uneven["embeddings"][-30:], uneven["labels"] = even["embeddings"][-30:], np.arange(12) % 4
     uneven["labels"][[3, 7, 11]] = 0
-    changed = Constants(**{name: getattr(Constants(), name) / 100})
-    gaps = [np.abs(kernel(changed, t) - kernel(Constants(), t)).max() for t in (even, uneven)]
+    uneven["votes"][..., 3] = 0
+    changes = [Constants(**{name: factor * getattr(Constants(), name)}) for factor in (0.01, 10)]
+    usual = [(task, kernel(Constants(), task)) for task in (even, uneven)]
+    gaps = [np.abs(kernel(changed, task) - was).max() for task, was in usual for changed in changes]
     assert max(gaps) > 1e-3
 
 

@@ -166,7 +166,7 @@ def test_a_trained_nli_head_keeps_the_encoders_rate_and_sees_each_form_once(sett
     ("change", "message"),
     [
         ({"labeled": [(a, c) for a, _, c in PAIRS]}, "a premise and a hypothesis"),
-        ({"labeled": [("a", "b", "entailment"), ("c", "d", "-")]}, "has the label '-'"),
+        ({"labeled": [("a", "b", "entailment"), ("c", "d", "maybe")]}, "has the label 'maybe'"),
         ({"classes": "entailment,other"}, "entailment and contradiction"),
         ({"template": "rte"}, "its own wording"),
         ({"finetune": {"folds": 2}}, "finetune.folds"),

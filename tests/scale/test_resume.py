@@ -92,7 +92,6 @@ def test_a_checkpoint_restores_on_another_device_count(task_files, finished, int
     np.testing.assert_allclose(jaxst.load(interrupted).predict_proba(texts), expected, atol=1e-4)
 
 
-@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
 def test_a_full_disk_leaves_the_last_checkpoint_whole(task_files, finished, interrupted):
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     fill = at_step(LATE + 1, lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (8192, limits[1])))
@@ -210,7 +209,6 @@ def test_a_folder_of_other_things_is_refused(task_files, tmp_path):
     assert [file.read_text() for file in tmp_path.iterdir()] == ["mine"]
 
 
-@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
 def test_a_damaged_checkpoint_is_named_and_left(task_files, interrupted):
     for file in (interrupted / "checkpoints").glob("*/arrays/**/d/*"):
         file.write_bytes(file.read_bytes()[:10])

@@ -12,6 +12,8 @@ from jaxst.training.sigmoid_probe import best_thresholds
 
 _LEAST_AGREEMENT = 0.6
 _MOST_DRIFT = 0.2
+# The pool holds a class if it has this part of an even share.
+_LEAST_SHARE = 0.05
 # A class has vanished if it held the first share of the pool, and keeps less than the second of it.
 # Among many classes, half of an even share is common enough.
 _COMMON, _REMAINDER = 0.05, 0.2
@@ -59,6 +61,10 @@ def check_held_out(task: Task, evidence: Evidence, labeling: Labeling) -> Alarm:
         can_answer = (np.arange(task.classes) != task.none_class) | np.any(
             labels == task.none_class
         )
+        # A start that never answers some class is no fallback, however well it scores.
+        answered = np.isin(np.arange(task.classes), evidence.measures["logits"].argmax(axis=1))
+        if np.any(can_answer & ~answered & (labeling.shares >= _LEAST_SHARE / task.classes)):
+            return Alarm.NONE
         hits = [(p[rows] * can_answer).argmax(axis=1) == labels for p in (start, after)]
         # Half of the weight is spread evenly, so that losing a rare class counts too.
         weights = as_in_pool(labels, labeling.shares + 1 / task.classes)

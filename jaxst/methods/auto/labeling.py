@@ -64,6 +64,7 @@ def label_pool(auto: "Auto", task: Task, evidence: Evidence, rows: np.ndarray) -
     strays = 0 if task.none_class is not None else _UNSEEN_STRAYS * info.is_stray[pool].mean()
     shares = info.shares[classes] * (1 - min(strays, _MOST_STRAYS))
     is_far = info.is_stray[pool] > 0.5
+    is_far &= not is_far.all()  # Some rows must be left to train on.
     return Labeling(posterior.probabilities[pool, classes], head, found, shares, is_far, votes)
 
 

@@ -50,6 +50,7 @@ def first_review(auto: "Auto", state: AutoState, task: Task, evidence: Evidence)
         after = calibration.measured_accuracy(
             task, evidence, found.held_out.after, found.shares, suggested
         )
+        after = after if found.held_out.after.any() else at_start  # as for an entailment student
         state = state._replace(start_accuracy=at_start, accuracy=after)
         targets = calibration.tempered(targets, suggested if np.isnan(after) else float(after))
         predicted = evidence.measures["logits"][rows].argmax(axis=1)

@@ -51,7 +51,7 @@ def test_a_closed_pool_loses_next_to_no_rows():
 def test_the_none_class_gets_its_share_and_new_texts_of_many_unknown_classes(examples):
     evidence, _, (new, truth) = open_world(0.4, examples, named=True)
     state = review(evidence, task_of(evidence, none_class=NONE))
-    assert state.prior[NONE] == pytest.approx(0.4, abs=0.08)
+    assert 0.35 < state.prior[NONE] < 0.55  # Rows on the boundary count in part.
     assert accuracy(head_logits(state.kept["head"], new), truth) > 0.9
 
 
@@ -61,3 +61,11 @@ def test_a_none_class_that_the_pool_lacks_costs_little_and_still_takes_strangers
     assert accuracy(head_logits(head, new), truth) > 0.975
     strangers = points(np.arange(KNOWN, 14).repeat(50), np.random.default_rng(1), CENTRES)
     assert accuracy(head_logits(head, strangers), NONE) > 0.45
+
+
+def test_a_none_class_needs_no_labels():
+    evidence, truth, _ = open_world(0.15, named=True)
+    taught = evidence._replace(anchors=None)
+    state = review(taught, task_of(taught, none_class=NONE, probe_c=None))
+    says_none = state.targets.argmax(axis=1) == NONE
+    assert says_none[truth == NONE].mean() > 0.6 > 0.1 > says_none[truth != NONE].mean()

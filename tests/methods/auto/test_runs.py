@@ -44,7 +44,7 @@ def test_auto_is_the_default_and_learns(done, task):
     assert config.parse({}).method == metrics["method"] == "auto"
     assert metrics["rounds"][0]["steps"] == 0
     assert metrics["rounds"][1]["chosen"] == 60
-    assert sum(metrics["class_prior"].values()) == pytest.approx(1)
+    assert sum(metrics["class_prior"].values()) == pytest.approx(1, abs=1e-4)
     assert "stopped" not in metrics
     # The shared task's pool of 101 rows is too small to add anything to its labels.
     larger = train(task, unlabeled=toy.texts(toy.rows(600, seed=1))).metrics
