@@ -1,4 +1,4 @@
-"""Runs the default recipe, and its peers, on the cases of docs/results.md, and prints a table.
+"""Runs the default method, and its peers, on fixed splits with test rows, and prints a table.
 
     python scripts/compare.py DATA runs/compare
     python scripts/compare.py DATA runs/compare agnews --seeds 0 --systems jaxst setfit

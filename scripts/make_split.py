@@ -1,4 +1,4 @@
-"""Draws the few-label split behind the figures in docs/results.md.
+"""Draws the few-label split that docs/results.md describes.
 
     python scripts/make_split.py DATA/agnews splits/agnews-0 --per-class 30 --seed 0
 
