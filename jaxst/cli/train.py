@@ -32,9 +32,9 @@ _OTHER_FLAGS = {
     "template": ("NAME", "an entailment template: sst2, qnli, qqp or rte"),
     "seed": ("N", "decides the draws, the order of rows and dropout"),
     "optimizer.learning_rate": ("RATE", "by default it follows the model's width"),
-    "data.max_length": ("N", "tokens read of each row; 128 by default"),
+    "data.max_length": ("N", "cut each row to N tokens; by default texts are read whole"),
     "data.truncation": ("HOW", "head (default), or head-tail to keep both ends of a long text"),
-    "data.windows": ("N", "read a long text in N overlapping windows, at N times the cost"),
+    "data.windows": ("N", "read a long text in up to N windows of --max-length tokens"),
 }
 
 

@@ -59,6 +59,7 @@ def build_batch(
     length: int,
     first_place: int = 0,
     texts_per_step: float | None = None,
+    windows: np.ndarray | int = 0,
 ) -> Batch:
     """Fills some rows of a layout with tokens, and returns them as a batch of NumPy arrays.
 
@@ -69,12 +70,14 @@ def build_batch(
       length: The tokens in a row.
       first_place: The `Batch.place` of the layout's first row.
       texts_per_step: The divisor of `Batch.mean`; by default the number of texts in `layout`.
+      windows: Which window of its text each slot of `layout` holds.
     """
-    corpus = source.corpus
-    index = np.full((len(rows), layout.shape[1]), EMPTY, np.int32)
-    index[rows < len(layout)] = layout[rows[rows < len(layout)]]
+    index, window = np.full((2, len(rows), layout.shape[1]), EMPTY, np.int32)
+    is_row = rows < len(layout)
+    index[is_row] = layout[rows[is_row]]
+    window[is_row] = np.broadcast_to(windows, layout.shape)[rows[is_row]]
     present = index != EMPTY
-    ids, types, positions, segments = _fill_rows(corpus, index, length)
+    ids, types, positions, segments = _fill_rows(source.corpus, index, window, length)
     labels = np.zeros_like(index) if source.labels is None else source.labels[index]
     labels[~present] = 0
     weights = np.where(present, 1 if source.weights is None else source.weights[index], 0)
@@ -92,12 +95,13 @@ def blank_batch(rows: int, views: int, shape: RowShape) -> Batch:
     return Batch._make((*tokens, index, np.zeros_like(index), zeros, zeros, place))
 
 
-def _fill_rows(corpus: Corpus, index: np.ndarray, length: int) -> np.ndarray:
+def _fill_rows(corpus: Corpus, index: np.ndarray, window: np.ndarray, length: int) -> np.ndarray:
     """The ids, types, positions and segments of rows that hold the texts `index` [rows, slots]."""
     rows, views = len(index), corpus.views
     # In the order of their tokens in the result: by row, then view, then slot.
     row, view, slot = np.nonzero(np.repeat(index[:, None] != EMPTY, views, axis=1))
-    ids, types, positions, sizes = corpus.gather(index[row, slot].astype(np.int64) * views + view)
+    inputs = corpus.inputs(index[row, slot], window[row, slot], view)
+    ids, types, positions, sizes = corpus.gather(inputs)
     filled = np.bincount(row * views + view, sizes, rows * views).reshape(rows, views, 1)
     is_token = np.arange(length) < filled
     result = np.zeros((4, rows, views, length), np.int32)

@@ -6,15 +6,17 @@ not depend on the devices.
 
 import bisect
 import collections
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 EMPTY = -1
 # The row length at which attention costs as much as the rest of a small encoder, on a CPU.
-_ATTENTION_DOUBLES_AT = 1000
+_ATTENTION_DOUBLES_AT = 500
 # For fewer texts than this, a better row length saves less time than compiling for it takes.
 _MIN_TEXTS_TO_SEARCH = 256
+_BUCKET_LENGTHS = (32, 48, 64, 80, 96, 112, 128, 192, 256, 384)
 
 
 class RowShape(NamedTuple):
@@ -38,18 +40,47 @@ def row_shape(lengths: np.ndarray, packed: bool = True) -> RowShape:
     shortest = round_up(longest, multiple)
     if not packed:
         return RowShape(shortest, 1)
+    extras = range(1 if len(lengths) < _MIN_TEXTS_TO_SEARCH else 3)
+    shapes = [_shape(shortest + extra * multiple, lengths) for extra in extras]
+    return min(shapes, key=lambda shape: _cost(lengths, shape)) if shapes[1:] else shapes[0]
 
-    def shape(length: int) -> RowShape:
-        return RowShape(length, 1 << int(np.ceil(np.log2(1.5 * length / lengths.mean()))))
 
-    def cost(shape: RowShape) -> float:
-        """Longer rows can be filled better, but cost more attention for each token."""
-        rows = len(pack(np.arange(len(lengths)), lengths, shape))
-        return rows * shape.length * (1 + shape.length / _ATTENTION_DOUBLES_AT)
+def buckets(lengths: np.ndarray, shape_cost: float) -> tuple[RowShape, ...]:
+    """Row shapes of rising length, such that short texts don't attend over the longest rows.
 
-    if len(lengths) < _MIN_TEXTS_TO_SEARCH:
-        return shape(shortest)
-    return min((shape(shortest + extra * multiple) for extra in range(3)), key=cost)
+    A shape must be compiled, so it is added only if it saves the time of `shape_cost` tokens.
+    """
+    shapes, saving = [row_shape(lengths)], np.inf
+
+    def total(shapes: list[RowShape]) -> float:
+        places = bucket_of(lengths, shapes)
+        return sum(_cost(lengths[places == at], shape) for at, shape in enumerate(shapes))
+
+    while lengths.sum() > shape_cost and saving > shape_cost:
+        tried = [
+            sorted([*shapes, _shape(length, lengths[lengths <= length])])
+            for length in _BUCKET_LENGTHS
+            if lengths.min() <= length < shapes[0].length
+        ]
+        best = min(tried, key=total, default=shapes)
+        saving = total(shapes) - total(best)
+        shapes = best if saving > shape_cost else shapes
+    return tuple(shapes)
+
+
+def bucket_of(lengths: np.ndarray, shapes: Sequence[RowShape]) -> np.ndarray:
+    """For each text, the index of the first of the `shapes` that holds it."""
+    return np.searchsorted([shape.length for shape in shapes], lengths)
+
+
+def _shape(length: int, lengths: np.ndarray) -> RowShape:
+    return RowShape(length, 1 << int(np.ceil(np.log2(1.5 * length / lengths.mean()))))
+
+
+def _cost(lengths: np.ndarray, shape: RowShape) -> float:
+    """Longer rows can be filled better, but cost more attention for each token."""
+    rows = len(pack(np.arange(len(lengths)), lengths, shape))
+    return rows * shape.length * (1 + shape.length / _ATTENTION_DOUBLES_AT)
 
 
 def pack(texts: np.ndarray, lengths: np.ndarray, shape: RowShape) -> np.ndarray:

@@ -110,7 +110,7 @@ class Job:
         budget = self.method.fold_tokens(self.task)
         if self.pool is None or not budget:
             return np.zeros(0, int)
-        return affordable(self.pool.lengths * self.pool.views, budget, self.key("fold sample"))
+        return affordable(self.pool.costs, budget, self.key("fold sample"))
 
     def training_rows(self, fold: int) -> np.ndarray:
         """The labeled rows that a fold of the warm start trains on."""

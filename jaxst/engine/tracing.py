@@ -7,7 +7,6 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from jaxst.data import packing
 from jaxst.data.batches import blank_batch
 from jaxst.data.tokenizing import Corpus
 from jaxst.engine.job import Job
@@ -30,7 +29,7 @@ def traced_steps(job: Job, model: Model) -> dict[str, jax.stages.Traced]:
         return train_step.trace(state, model.replace(params={}), placed, *scalars, objective)
 
     def scoring(model: Model, corpus: Corpus) -> jax.stages.Traced:
-        shape = packing.row_shape(corpus.lengths, job.compute.packing)
+        shape = job.compute.pass_shapes(mesh, corpus.lengths)[-1]
         rows = job.compute.pass_rows(mesh, shape.length * corpus.views)
         batch = blank_batch(rows, corpus.views, shape)
         return pass_step.trace(model, _abstract(batch, by_rows(mesh)), None, 0)

@@ -4,7 +4,7 @@ A word's weight is how far the log-odds of the predicted class fall when the wor
 costs a forward pass for each distinct word, but needs no gradient and suits every kind of head.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple, TypedDict
 
 import numpy as np
@@ -21,6 +21,8 @@ WORD = regex.compile(
     regex.VERSION1,
 )
 _WORDS_SHOWN, _EXAMPLES_SHOWN = 10, 3
+# Each word that is tried costs a pass, so a long text's words are first tried in groups.
+_MOST_WORDS, _GROUPS, _WORDS_KEPT = 128, 32, 48
 
 
 class Word(TypedDict):
@@ -70,12 +72,24 @@ def explain(
     for found in map(WORD.findall, parts):
         for word in found[: reach[0]] + found[::-1][: reach[1]]:
             words.setdefault(word.casefold(), word)
-    logits, embeddings = run([text, *(without(text, key) for key in words)])
+    logits, embeddings = run([text])
     label = int(logits[0].argmax())
-    # Log-odds still move where the probability is too close to 1 to show a change.
-    others = 0 if space.multi_label else logsumexp(np.delete(logits, label, axis=1), axis=1)
-    odds = logits[:, label] - others
-    ranked = sorted(zip(words.values(), (odds[0] - odds[1:]).tolist(), strict=True), key=_weight)
+
+    def odds(logits: np.ndarray) -> np.ndarray:
+        """Log-odds still move where the probability is too close to 1 to show a change."""
+        others = 0 if space.multi_label else logsumexp(np.delete(logits, label, axis=1), axis=1)
+        return logits[:, label] - others
+
+    def effects(groups: Sequence[Collection[str]]) -> np.ndarray:
+        found = odds(run([text, *(without(text, *group) for group in groups)])[0])
+        return found[0] - found[1:]
+
+    keys = list(words)
+    if len(keys) > _MOST_WORDS:
+        groups = [group.tolist() for group in np.array_split(keys, _GROUPS)]
+        keys = [key for best in np.argsort(-effects(groups)) for key in groups[best]][:_WORDS_KEPT]
+    weights = effects([[key] for key in keys]).tolist()
+    ranked = sorted(zip(map(words.__getitem__, keys), weights, strict=True), key=_weight)
     return Explanation(
         label=classes[label],
         confidence=float(space.probabilities(logits[:1])[0, label]),
@@ -84,11 +98,11 @@ def explain(
     )
 
 
-def without(text: Text, word: str) -> Text:
-    """Deletes every occurrence of a case-folded `word`. A repeat would hide a single deletion."""
+def without(text: Text, *words: str) -> Text:
+    """Deletes every occurrence of the case-folded `words`. A repeat would hide one deletion."""
 
     def cut(part: str) -> str:
-        kept = WORD.sub(lambda match: "" if match[0].casefold() == word else match[0], part)
+        kept = WORD.sub(lambda match: "" if match[0].casefold() in words else match[0], part)
         # A leftover space is a token of its own to RoBERTa, and would count as the word's effect.
         return regex.sub(" {2,}", " ", kept).strip()
 

@@ -23,8 +23,8 @@ def model_card(spec: Spec, origin: str, inputs: Inputs, int8: bool, check: str) 
         prefix = f"The model expects the prefix `{wording.prefix!r}`. {holder} it already.\n"
     types = " and `token_type_ids`" if len(inputs.patterns[0]) == 2 else ""
     cutting = f"truncates to {wording.max_length} tokens"
-    if inputs.window:
-        cutting = "leaves it to the code below to cut a text into its `window`s"
+    if inputs.windows:
+        cutting += ". The code below reads a longer text in `windows`"
     if inputs.cut:
         cutting = "leaves it to the code below to `cut` a long text as jaxst does"
     answer = "The answer is the likeliest class."

@@ -161,9 +161,9 @@ def _of_student(student: Student, int8: bool) -> _Converted:
 
 def _settings(spec: Spec, inputs: Inputs) -> dict[str, object]:
     # Code for format 1 would ignore a cut. It fails without the key "window", as it should.
-    cutting = {"cut": inputs.cut} if inputs.cut else {"window": inputs.window}
+    cutting = {"cut": inputs.cut} if inputs.cut else {"window": None, "windows": inputs.windows}
     return {
-        "format": 2 if inputs.cut else 1,
+        "format": 3 if inputs.windows else 2 if inputs.cut else 1,
         "classes": spec.classes,
         "decision": _decision(spec),
         "columns": spec.columns and dataclasses.asdict(spec.columns),
@@ -186,7 +186,7 @@ def _readout(saved: SavedModel) -> np.ndarray:
     views, outputs = saved.spec.wording.views, saved.pretrained.architecture.num_labels
     identity = np.eye(views * outputs, dtype=np.float32)
     if saved.spec.entailment is None:
-        return np.tile(identity[:outputs, :outputs], (views, 1)) / views  # The mean over windows.
+        return identity
     # Reading an NLI head is linear, so its matrix is its value on the identity.
     return np.asarray(saved.spec.entailment(jax.device_put(identity.reshape(-1, views, outputs))))
 
@@ -201,7 +201,7 @@ def _quantize(model: onnx.ModelProto, path: Path, nodes: list[str]) -> None:
 
 def _samples(spec: Spec) -> list[Text]:
     """Short texts, and two that are longer than the model reads and differ from end to end."""
-    words, most = " ".join(_SAMPLE_TEXTS).split(), spec.wording.max_length * spec.wording.windows
+    words, most = " ".join(_SAMPLE_TEXTS).split(), spec.wording.most_tokens
     rng = np.random.default_rng(0)
     long, longer = (" ".join(rng.choice(words, times * most)) for times in (1, 2))
     if not spec.is_pair:

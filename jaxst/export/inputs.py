@@ -19,10 +19,10 @@ class Inputs(NamedTuple):
     Attributes:
         patterns: For each input row of a text, one or two `str.format` patterns, in which `{0}`
             is the text and `{1}` the second text of a pair.
-        tokenizer: A tokenizer that pads. It also truncates, unless there is a `window` or a `cut`.
+        tokenizer: A tokenizer that pads. It also truncates, unless there is a `cut`.
         adds_prefix: Whether the tokenizer adds the model's prefix. If not, the patterns hold it.
-        window: If a text is read in windows, their `length` and the numbers of fixed tokens
-            `before` and `after` the text.
+        windows: If a long text is read in windows: their `length`, the `most` of them, whether
+            they `overlap`, and the numbers of fixed tokens `before` and `after` the text.
         cut: If a tokenizer would keep other tokens of a long input than jaxst does: the `length`,
             whether to keep each text's `tail`, and which texts are in the `hypothesis`.
     """
@@ -30,7 +30,7 @@ class Inputs(NamedTuple):
     patterns: list[list[str]]
     tokenizer: Tokenizer
     adds_prefix: bool
-    window: dict[str, int] | None = None
+    windows: dict[str, int] | None = None
     cut: dict[str, Any] | None = None
 
 
@@ -48,8 +48,10 @@ def exported_inputs(saved: SavedModel) -> Inputs:
     if wording.windows > 1:
         # Every family ends its input with one special token.
         fixed = len(saved.pretrained.tokenizer.encode(saved.spec.wording.prefix.rstrip()))
-        window = {"length": wording.max_length, "before": fixed - 1, "after": 1}
-        return inputs._replace(window=window)
+        windows = {"length": wording.max_length, "most": wording.windows}
+        windows |= {"overlap": wording.overlap, "before": fixed - 1, "after": 1}
+        tokenizer.enable_truncation(wording.max_length)  # For programs that read one window.
+        return inputs._replace(windows=windows)
     strategies = {_tokenizer_strategy(prompt) for prompt in prompts}
     if wording.truncation == "head" and len(strategies) == 1 and (strategy := strategies.pop()):
         tokenizer.enable_truncation(wording.max_length, strategy=strategy)

@@ -14,7 +14,7 @@ from jaxst.export.standalone import OnnxClassifier
 from jaxst.serving.base import Served, Track
 from jaxst.store.interface import Interface, read_baseline
 
-_NEWEST_FORMAT, _BATCH_ROWS = 2, 32
+_NEWEST_FORMAT, _BATCH_ROWS = 3, 32
 _SMALLEST = np.finfo(np.float32)
 
 
@@ -40,8 +40,10 @@ class OnnxPredictor(Served):
         self._folder, outputs = folder, model.session.get_outputs()
         self.width = outputs[1].shape[1] if outputs[1:] else 0
         self.familiarity, self.reference = read_baseline(folder)
-        if cutting := model.window or model.cut:
-            self.most_tokens = cutting["length"] * (len(model.patterns) if model.window else 1)
+        if windows := model.windows:
+            self.most_tokens = windows["length"] * windows.get("most", len(model.patterns))
+        elif model.cut:
+            self.most_tokens = model.cut["length"]
         else:
             self.most_tokens = (model.tokenizer.truncation or {}).get("max_length", 0)
 
@@ -57,9 +59,9 @@ class OnnxPredictor(Served):
             rows = order[start : start + step]
             batch = [parts[row] for row in rows]
             encodings = model.encode(batch)
-            found[rows], *vectors = model.session.run(None, model.inputs(batch, encodings))
+            found[rows], *vectors = model.run(batch, encodings)
             if vectors:
-                embeddings[rows] = vectors[0].reshape(len(rows), views, -1).mean(axis=1)
+                embeddings[rows] = vectors[0]
             is_cut = [
                 bool(e.overflowing) or sum(e.attention_mask) > self.most_tokens for e in encodings
             ]

@@ -22,9 +22,11 @@ class OnnxClassifier:
         settings = json.loads(Path(folder, "classifier.json").read_bytes())
         self.classes, self.patterns = settings["classes"], settings["patterns"]
         self.thresholds, self.reach = settings["decision"].get("thresholds"), settings.get("reach")
-        self.window, self.cut = settings.get("window"), settings.get("cut")
-        self.html = settings.get("html")
+        self.windows = settings.get("windows") or settings.get("window")
+        self.cut, self.html = settings.get("cut"), settings.get("html")
         self.tokenizer = Tokenizer.from_file(str(Path(folder, "tokenizer.json")))
+        if self.windows:
+            self.tokenizer.no_truncation()
         # onnxruntime would start a thread for each of the machine's cores, allowed or not.
         options = onnxruntime.SessionOptions()
         if os.environ.get("OMP_NUM_THREADS", "").isdecimal():
@@ -45,8 +47,7 @@ class OnnxClassifier:
         step = max(1, batch_rows // len(self.patterns))
         for start in range(0, len(present), step):
             batch = [parts[i] for i in present[start : start + step]]
-            outputs = self.session.run(None, self.inputs(batch, self.encode(batch)))
-            result[present[start : start + step]] = outputs[0]
+            result[present[start : start + step]] = self.run(batch, self.encode(batch))[0]
         return result
 
     def predict(
@@ -81,13 +82,31 @@ class OnnxClassifier:
         is_sure = np.where(chosen, probabilities, 1 - probabilities).min() >= least
         return [self.classes[number] for number in np.flatnonzero(chosen)] if is_sure else None
 
-    def _window_places(self, sizes: np.ndarray) -> np.ndarray:
-        """The places of each row's tokens. A text's rows are evenly spaced windows over it."""
-        length, count = min(self.window["length"], sizes.max()), len(self.patterns)
-        excess, places = np.maximum(sizes - length, 0)[:, None], np.arange(length)
-        shifts = excess * (np.arange(len(sizes))[:, None] % count) // (count - 1)
-        shifts = np.where(places >= length - self.window["after"], excess, shifts)
-        return places + shifts * (places >= self.window["before"])
+    def _window_places(self, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Cuts encoded rows of these `sizes` into evenly spaced windows.
+
+        Returns each window's row, the places of its tokens in that row, and its attention mask.
+        """
+        before, after = self.windows["before"], self.windows["after"]
+        room, tokens = self.windows["length"] - before - after, sizes - before - after
+        if "most" in self.windows:
+            counts = np.clip(-(-tokens // room), 1, self.windows["most"])
+            kept = np.minimum(-(-tokens // counts), room)
+            if self.windows["overlap"]:
+                counts = np.where(counts > 1, self.windows["most"], 1)
+                kept = np.minimum(tokens, room)
+            rows = np.repeat(np.arange(len(sizes)), counts)
+            numbers = np.arange(len(rows)) - np.repeat(np.cumsum(counts) - counts, counts)
+        else:  # In format 1, each of the patterns gives a row for one window.
+            counts, kept = np.full_like(sizes, len(self.patterns)), np.minimum(tokens, room)
+            rows = np.arange(len(sizes))
+            numbers = rows % counts
+        excess, end = (tokens - kept)[rows, None], before + kept[rows, None]
+        shifts = excess * numbers[:, None] // np.maximum(counts[rows, None] - 1, 1)
+        places = np.arange(end.max() + after)
+        mask = places < end + after
+        shifts = np.where(places >= end, excess, shifts * (places >= before))
+        return rows, (places + shifts) * mask, mask
 
     def _kept(self, encoding: Encoding, pattern: list[str], parts: Sequence[str]) -> np.ndarray:
         """Masks the tokens of a row that the model reads. Only the texts' own tokens are cut."""
@@ -121,22 +140,33 @@ class OnnxClassifier:
     def encode(self, texts: Sequence[Sequence[str]]) -> list[Encoding]:
         return self.tokenizer.encode_batch([row for text in texts for row in self.rows(text)])
 
-    def inputs(self, texts: Sequence[Sequence[str]], encodings: list[Encoding]) -> dict:
-        """The graph's inputs for some encoded texts."""
-        arrays = {
-            "input_ids": np.array([each.ids for each in encodings]),
-            "attention_mask": np.array([each.attention_mask for each in encodings]),
-            "token_type_ids": np.array([each.type_ids for each in encodings]),
-        }
-        places = np.arange(len(encodings[0]))[None]
-        if self.window:
-            places = self._window_places(arrays["attention_mask"].sum(axis=1))
+    def run(self, texts: Sequence[Sequence[str]], encodings: list[Encoding]) -> list[np.ndarray]:
+        """The probabilities of some encoded texts, and their embeddings if the graph has those."""
+        masks = np.array([each.attention_mask for each in encodings])
+        rows, places = np.arange(len(masks)), np.arange(masks.shape[1])[None]
+        if self.windows:
+            rows, places, masks = self._window_places(masks.sum(axis=1))
         elif self.cut:
             filled = [(pattern, text) for text in texts for pattern in self.patterns]
             keep = np.array([self._kept(e, *row) for e, row in zip(encodings, filled, strict=True)])
-            arrays["attention_mask"] = keep
             places = np.argsort(~keep, axis=1, kind="stable")[:, : keep.sum(axis=1).max()]
-        return {
-            each.name: np.take_along_axis(arrays[each.name], places, axis=1).astype(np.int64)
-            for each in self.session.get_inputs()
+            masks = np.take_along_axis(keep, places, axis=1)
+        arrays = {
+            "input_ids": np.array([each.ids for each in encodings])[rows[:, None], places],
+            "attention_mask": masks,
+            "token_type_ids": np.array([each.type_ids for each in encodings])[
+                rows[:, None], places
+            ],
         }
+        inputs = {i.name: arrays[i.name].astype(np.int64) for i in self.session.get_inputs()}
+        probabilities, *others = self.session.run(None, inputs)
+        # A text's logits and embedding are the means over its rows.
+        owners = rows // len(self.patterns) == np.arange(len(texts))[:, None]
+        mean = owners / owners.sum(axis=1, keepdims=True)
+        if len(probabilities) > len(texts):
+            logits = mean @ others[1]
+            total = np.logaddexp(0, logits)
+            if self.thresholds is None:
+                total = np.logaddexp.reduce(logits, axis=1, keepdims=True)
+            probabilities = np.exp(logits - total)
+        return [probabilities, *(mean @ embeddings for embeddings in others[:1])]

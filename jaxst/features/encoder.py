@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from jaxst.data.tokenizing import Wording, tokenize_in_memory
+from jaxst.data.tokenizing import Wording, for_whole_texts, tokenize_in_memory
 from jaxst.models import load_pretrained, with_new_head
 from jaxst.training import passes
 from jaxst.training.compute import ComputeConfig
@@ -23,14 +23,21 @@ class Encoded(NamedTuple):
 
 
 class Encoder:
-    """A checkpoint that reads texts as a run with default settings does."""
+    """A checkpoint that reads texts as a default run on the `sample` of texts does.
 
-    def __init__(self, model: str, revision: str | None = None, max_length: int = 128) -> None:
+    Attributes:
+      lengths: the sample's, for an `EmbeddingCache` that keeps the batches in a few shapes.
+    """
+
+    def __init__(self, model: str, revision: str | None = None, sample: Sequence[str] = ()) -> None:
         # The model needs some head, whose logits nothing reads.
         pretrained = with_new_head(load_pretrained(model, revision), ("", ""), jax.random.key(0))
         self.pretrained, self._compute = pretrained, ComputeConfig()
-        length = min(max_length, pretrained.architecture.max_length)
-        self.wording = Wording(length, prefix=pretrained.prefix)
+        limit = pretrained.architecture.max_length
+        wording = Wording(limit, prefix=pretrained.prefix)
+        self.wording = for_whole_texts(wording, sample, pretrained.tokenizer, limit)
+        corpus = tokenize_in_memory(sample, pretrained.tokenizer, self.wording)
+        self.lengths = corpus.lengths if sample else None
         mesh = make_mesh(jax.local_devices(), None, pretrained.params)
         transformer = self._compute.transformer(pretrained.architecture, mesh)
         self.model = Model(shard_state(mesh, pretrained.params), {}, transformer, None, mesh)

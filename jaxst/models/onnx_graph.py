@@ -38,7 +38,7 @@ def build_graph(
     with_types: bool,
     multi_label: bool = False,
 ) -> tuple[onnx.ModelProto, list[str]]:
-    """Converts a classifier to an ONNX model whose outputs are probabilities and embeddings.
+    """Converts a classifier to an ONNX model that gives probabilities, embeddings and logits.
 
     Args:
         arch: The model's architecture.
@@ -101,11 +101,13 @@ class Graph:
         activation = "Sigmoid" if multi_label else "Softmax"
         self.nodes.append(helper.make_node(activation, [logits[0]], ["probabilities"]))
         self.nodes.append(helper.make_node("Identity", [embeddings[0]], ["embeddings"]))
+        self.nodes.append(helper.make_node("Identity", [logits[0]], ["logits"]))
         names = ["input_ids", "attention_mask", *["token_type_ids"] * with_types]
         inputs = [
             helper.make_tensor_value_info(n, TensorProto.INT64, ["rows", "length"]) for n in names
         ]
         shapes = {"probabilities": ("texts", logits[1]), "embeddings": ("rows", embeddings[1])}
+        shapes["logits"] = shapes["probabilities"]
         outputs = [
             helper.make_tensor_value_info(n, TensorProto.FLOAT, s) for n, s in shapes.items()
         ]

@@ -226,5 +226,5 @@ def _without_llm(task: CheckedTask, setup: Setup) -> tuple[CheckedTask, Setup]:
     with located(f"The answers of {task.config.llm.model} cannot be used, and without them"):
         plain = check_task(config, task.method, task.inputs)
         new = prepare(plain, picked=setup.job.picked)
-    cache = setup.job.cache and EmbeddingCache(setup.job.cache.entries(), setup.job.cache.shape)
+    cache = setup.job.cache and EmbeddingCache(setup.job.cache.entries(), setup.job.cache.lengths)
     return plain, dataclasses.replace(new, job=dataclasses.replace(new.job, cache=cache))

@@ -17,7 +17,7 @@ _TIMED_SIZE = 1024
 def expected_seconds(setup: Setup, method: Auto, flops_per_second: float) -> float:
     """Counts each pass over the rows once, and a trained layer twice more for its gradients."""
     job, architecture = setup.job, setup.pretrained.architecture
-    tokens = {role: int(c.lengths.sum()) * c.views for role, c in setup.corpora.items()}
+    tokens = {role: int(c.costs.sum()) for role, c in setup.corpora.items()}
     per_row = tokens["unlabeled"] / job.task.pool
     passes = tokens["unlabeled"] + tokens.get("test", 0)
     if job.cache:

@@ -12,7 +12,6 @@ from jaxst.common.accuracy import FEWEST_ROWS
 from jaxst.config import Config
 from jaxst.data import paraphrases
 from jaxst.data.batches import Source
-from jaxst.data.packing import row_shape
 from jaxst.data.tables import Rows
 from jaxst.data.templates import Text, describe
 from jaxst.data.tokenizing import Corpus, tokenize, tokenize_each
@@ -108,8 +107,8 @@ def prepare(
             stored_embeddings.encoder_digest(pretrained, config.compute.dtype),
             config.embeddings_from,
         )
-        shape = row_shape(unlabeled.lengths, config.compute.packing) if unlabeled else None
-        cache = EmbeddingCache(stored_embeddings.read(run, encoder) if run else None, shape)
+        lengths = unlabeled.lengths if unlabeled else None
+        cache = EmbeddingCache(stored_embeddings.read(run, encoder) if run else None, lengths)
     job = Job(
         method=task.method,
         classes=len(spec.classes),
@@ -142,7 +141,7 @@ def setup_notes(task: CheckedTask, setup: Setup) -> list[str]:
     """What the user should know about how the rows were prepared."""
     notes = [
         f"{corpus.truncated} {role} rows ({corpus.truncated / len(corpus):.1%}) are "
-        f"truncated to {setup.config.data.max_length} tokens. See --max-length and --windows."
+        f"truncated to {setup.spec.wording.most_tokens} tokens. See --max-length and --windows."
         for role, corpus in setup.corpora.items()
         if corpus.truncated
     ]
@@ -189,7 +188,7 @@ def _unknown_token_notes(setup: Setup) -> list[str]:
     unknown, found = setup.pretrained.tokenizer.token_to_id(token), []
     for role, corpus in setup.corpora.items():
         rows = np.arange(0, len(corpus), max(1, len(corpus) // _ROWS_FOR_UNKNOWN_SHARE))
-        share = np.mean(corpus.gather(rows * corpus.views)[0] == unknown)
+        share = np.mean(corpus.gather(corpus.inputs(rows))[0] == unknown)
         if share >= _MANY_UNKNOWN:
             found.append(f"{share:.0%} of the tokens in the {role} rows")
     if not found:
@@ -205,8 +204,9 @@ def _starting_model(task: CheckedTask, base: heads.Base) -> heads.StartingModel:
     config, inputs = task.config, task.inputs
     is_pair = inputs.is_pair if inputs.parts else config.template.completed().takes_pairs
     key = derive_key(config.seed, "head")
+    texts = [text for rows in (inputs.labeled, inputs.pool) if rows for text in rows.spaced_texts()]
     start = heads.fit_to_task(
-        base, config, is_pair, _learnable(task), key, task.has_teacher, task.needs_probe
+        base, config, is_pair, texts, _learnable(task), key, task.has_teacher, task.needs_probe
     )
     if not task.rewordings:
         return start

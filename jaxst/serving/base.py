@@ -117,7 +117,7 @@ class Served(abc.ABC):
         return [names[case] for case in np.select(cases, [0, 1, 2], 3).tolist()]
 
     def truncation_notes(self, cut: int, texts: int) -> list[str]:
-        note = f"{cut} of {texts} rows are truncated to {self.most_tokens} tokens (max_length)."
+        note = f"{cut} of {texts} rows are truncated to {self.most_tokens} tokens."
         return [note] * bool(cut)
 
     def read_labeled(self, source: Any, options: tables.ReadOptions) -> tables.Rows:

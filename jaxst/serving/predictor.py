@@ -41,7 +41,7 @@ class Predictor(Served):
         self.saved, self.spec, self.examples = saved, saved.spec, saved.examples
         self.familiarity, self.reference = saved.familiarity, saved.reference
         self.width = saved.pretrained.architecture.embedding_size
-        self.most_tokens = saved.spec.wording.max_length * saved.spec.wording.windows
+        self.most_tokens = saved.spec.wording.most_tokens
         self._compute = validated(ComputeConfig, {"dtype": dtype})
 
     def compute(

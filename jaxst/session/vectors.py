@@ -14,17 +14,22 @@ from jaxst.store import stored_embeddings
 from jaxst.task.heads import are_words
 from jaxst.training.embeddings import EmbeddingCache
 
-_SAVE_SECONDS = 60
+_SAVE_SECONDS, _SAMPLED_TEXTS = 60, 500
 
 
 class Vectors:
     """The `embeddings` and `tokens` of the rows that are `done`."""
 
     def __init__(self, texts: Sequence[str], model: str, folder: Path | None = None) -> None:
-        self._texts, self._folder, self._encoder = texts, folder, Encoder(model)
+        self._texts, self._folder = texts, folder
+        self._encoder = Encoder(model, sample=texts[:: len(texts) // _SAMPLED_TEXTS + 1])
         self._digest = stored_embeddings.encoder_digest(self._encoder.pretrained, "float32")
         stored = stored_embeddings.read(str(folder), self._digest) if folder else {}
-        self._cache, self._stored, self._saved_at = EmbeddingCache(stored), len(stored), time.time()
+        self._cache, self._stored, self._saved_at = (
+            EmbeddingCache(stored, self._encoder.lengths),
+            len(stored),
+            time.time(),
+        )
         # The encoder serves one call at a time, in order, so a search waits for one batch at most.
         self._queue, self._described = ThreadPoolExecutor(1), dict[str, np.ndarray]()
         width = self._encoder.pretrained.architecture.embedding_size

@@ -76,8 +76,8 @@ def model_card(pretrained: Pretrained, spec: Spec, metrics: Mapping[str, Any]) -
         prefix = f"\nIt expects `{spec.wording.prefix!r}` before each text, which {adders}."
     if (windows := spec.wording.windows) > 1:
         prefix += (
-            f"\njaxst averages the logits of {windows} evenly spaced windows of that length. "
-            f"The code for {library} below reads only the first."
+            f"\njaxst reads a longer text in up to {windows} windows, and averages their logits. "
+            f"The code for {library} below reads only its start."
         )
     elif spec.wording.truncation == "head-tail":
         prefix += (
@@ -97,7 +97,7 @@ Trained from {base} by the method `{metrics["method"]}`, on {rows["labeled"]} la
 {rows["unlabeled"]} unlabeled rows. {score}
 
 {caveat}
-It reads at most {spec.wording.max_length} tokens of a row.{prefix}
+It reads at most {spec.wording.max_length} tokens at once.{prefix}
 
 ## With jaxst
 

@@ -8,8 +8,8 @@ import jax
 
 from jaxst.config import Config
 from jaxst.data.tables import label_key, label_keys
-from jaxst.data.templates import Form, Template, describe
-from jaxst.data.tokenizing import Wording
+from jaxst.data.templates import Form, Template, Text, describe
+from jaxst.data.tokenizing import Wording, for_whole_texts
 from jaxst.errors import JaxstError, suggest
 from jaxst.models import Pretrained, with_new_head
 from jaxst.models.nli import CONTRADICTION, ENTAILMENT_MODEL, NOT_ENTAILMENT, nli_indices
@@ -51,6 +51,7 @@ def fit_to_task(
     base: Base,
     config: Config,
     is_pair: bool,
+    texts: Sequence[Text],
     seen: set[int],
     key: jax.Array,
     has_teacher: bool = False,
@@ -59,6 +60,7 @@ def fit_to_task(
     """Chooses the head for the classes in `config`.
 
     Args:
+      texts: a sample of the training rows, which sets how many tokens are read at once.
       seen: the indices of the classes that have labeled rows.
       key: initialises a new head.
       has_teacher: whether a new head can be made from the classes' descriptions.
@@ -69,14 +71,16 @@ def fit_to_task(
     if saved and (label_keys(saved.classes), saved.is_pair) != (label_keys(classes), is_pair):
         saved = None
     prefix = base.prefix if config.prefix is None else config.prefix
-    wording = dataclasses.replace(_wording(pretrained, config, saved), prefix=prefix)
     own_head = label_keys(pretrained.labels or ()) == label_keys(classes)
     own_head = own_head and not needs_probe and not (saved and saved.thresholds)
     can_fit_head = bool(seen) or has_teacher
     is_entailment = not needs_probe and _uses_entailment(
         base, config, is_pair, can_fit_head, own_head, saved
     )
-    if wording.windows > 1 and (is_entailment or is_pair):
+    has_windows = not (is_entailment or is_pair)
+    usual = saved.wording if saved else _usual_wording(pretrained, config, prefix, texts)
+    wording = _wording(pretrained, config, usual, prefix, has_windows)
+    if wording.windows > 1 and not has_windows:
         raise JaxstError(
             "--windows needs single texts and a linear head. Remove it, and raise --max-length or "
             "use --truncation head-tail."
@@ -133,20 +137,30 @@ def _uses_entailment(
     return not can_fit_head or (has_template and _nli_indices(base) is not None)
 
 
-def _wording(pretrained: Pretrained, config: Config, saved: Spec | None) -> Wording:
+def _usual_wording(
+    pretrained: Pretrained, config: Config, prefix: str, texts: Sequence[Text]
+) -> Wording:
+    """Texts are read to their end, unless the user says where or how to cut them."""
     limit = pretrained.architecture.max_length
-    usual = saved.wording if saved else Wording(min(_MAX_LENGTH, limit))
+    wording = Wording(min(_MAX_LENGTH, limit), prefix=prefix, overlap=False)
+    if config.data.max_length or config.data.truncation:
+        return wording
+    return for_whole_texts(wording, texts, pretrained.tokenizer, limit)
+
+
+def _wording(
+    pretrained: Pretrained, config: Config, usual: Wording, prefix: str, has_windows: bool
+) -> Wording:
+    limit = pretrained.architecture.max_length
     max_length = config.data.max_length or usual.max_length
     if max_length > limit:
         raise JaxstError(
             f"--max-length is {max_length}, but {pretrained.name} takes at most {limit} tokens. "
             "Lower it; --truncation head-tail keeps both ends of a long text."
         )
-    truncation, windows = (
-        config.data.truncation or usual.truncation,
-        config.data.windows or usual.windows,
-    )
-    return Wording(max_length, truncation, windows=windows)
+    truncation = config.data.truncation or usual.truncation
+    windows = config.data.windows or (usual.windows if has_windows else 1)
+    return Wording(max_length, truncation, prefix=prefix, windows=windows, overlap=usual.overlap)
 
 
 def _entailment_spec(

@@ -5,13 +5,17 @@ from typing import Literal
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.sharding import Mesh
 from jax.typing import DTypeLike
 
 from jaxst.common.options import Count, options
+from jaxst.data.packing import RowShape, buckets, row_shape
 from jaxst.models import Architecture, Transformer
 
 _CUDNN_CAPABILITY = 8  # Ampere. cuDNN has no fused attention for older GPUs.
+# A CPU compiles a small encoder in the time that it takes to read this many tokens.
+_TOKENS_PER_COMPILATION = 6000
 
 
 @options
@@ -38,9 +42,15 @@ class ComputeConfig:
             attention="cudnn" if fused else "xla",
         )
 
+    def pass_shapes(self, mesh: Mesh, lengths: np.ndarray) -> tuple[RowShape, ...]:
+        """The rows of an inference pass over texts of these `lengths`, from short to long."""
+        if self.packing and _platform(mesh) == "cpu":
+            return buckets(lengths, _TOKENS_PER_COMPILATION)
+        return (row_shape(lengths, self.packing),)
+
     def pass_rows(self, mesh: Mesh, tokens_per_row: int) -> int:
         """The rows of an inference batch. A CPU gets few, so that the batch fits its cache."""
-        tokens = self.pass_tokens or (2048 if _platform(mesh) == "cpu" else 16384)
+        tokens = self.pass_tokens or (1024 if _platform(mesh) == "cpu" else 16384)
         return max(1, tokens // tokens_per_row) * mesh.size
 
     def runs_ahead(self, mesh: Mesh) -> bool:

@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from jaxst.data.packing import RowShape
 from jaxst.data.tokenizing import Corpus
 
 # A larger corpus is not kept, which bounds the memory.
@@ -20,13 +19,13 @@ class EmbeddingCache:
 
     Attributes:
       is_current: whether the run's encoder is still the pretrained one. The trainer clears it.
-      shape: the pool's rows. Other corpora use them too if they fit, so that one pass is compiled.
+      lengths: those of the pool's texts. Every pass uses their shapes, which compile only once.
     """
 
     def __init__(
-        self, earlier: Mapping[bytes, np.ndarray] | None = None, shape: RowShape | None = None
+        self, earlier: Mapping[bytes, np.ndarray] | None = None, lengths: np.ndarray | None = None
     ) -> None:
-        self.is_current, self.shape = True, shape
+        self.is_current, self.lengths = True, lengths
         self._earlier = earlier or {}
         self._by_corpus: dict[Corpus, dict[bytes, np.ndarray]] = {}
 
@@ -51,7 +50,7 @@ class EmbeddingCache:
             for row in range(len(corpus) if self._earlier else 0)
             if _token_hash(corpus, row) in self._earlier
         ]
-        return int(corpus.lengths.sum() - corpus.lengths[stored].sum()) * corpus.views
+        return int(corpus.costs.sum() - corpus.costs[stored].sum())
 
     def entries(self) -> dict[bytes, np.ndarray]:
         parts = (self._earlier, *self._by_corpus.values())
@@ -59,7 +58,9 @@ class EmbeddingCache:
 
 
 def _token_hash(corpus: Corpus, row: int) -> bytes:
-    ids, types, _, sizes = corpus.gather(row * corpus.views + np.arange(corpus.views))
+    ids, types, _, sizes = corpus.gather(
+        corpus.inputs(np.array(row), np.arange(corpus.windows[row]))
+    )
     return hashlib.blake2b(
         b"".join(a.tobytes() for a in (ids, types, sizes)), digest_size=16
     ).digest()

@@ -63,19 +63,23 @@ class Feed:
         A thread builds them and sends them to the devices a few steps before they are needed.
         """
         place = functools.partial(shard_rows, self.mesh, axis=1)
-        steps = itertools.islice(self._layouts(), start, stop)
-        return _prefetched(self._step_batches(layouts, place) for layouts in steps)
+        steps = itertools.islice(enumerate(self._layouts()), start, stop)
+        return _prefetched(self._step_batches(*step, place) for step in steps)
 
     def first_on_host(self) -> dict[str, Batch]:
         """The first step's batches as NumPy arrays, to compile for devices that are absent."""
-        return self._step_batches(next(self._layouts()), lambda build, n: build(np.arange(n)))
+        return self._step_batches(0, next(self._layouts()), lambda build, n: build(np.arange(n)))
 
-    def _step_batches(self, layouts: tuple[np.ndarray, ...], place: Callable) -> dict[str, Batch]:
+    def _step_batches(
+        self, step: int, layouts: tuple[np.ndarray, ...], place: Callable
+    ) -> dict[str, Batch]:
         batches: dict[str, Batch] = {}
         for stream, layout, texts in zip(self.streams, layouts, self._texts_per_step, strict=True):
             rows = packing.round_up(-(-stream.rows // self.accumulation), self.mesh.size)
             for name, source in stream.sources.items():
-                build = functools.partial(self._micro_batches, source, layout, len(batches), texts)
+                build = functools.partial(
+                    self._micro_batches, source, layout, step, len(batches), texts
+                )
                 batches[name] = place(build, rows)
         return batches
 
@@ -101,12 +105,21 @@ class Feed:
         return packing.epoch(texts, lengths, self.shape, rows, (*self.seed, number, epoch))
 
     def _micro_batches(
-        self, source: Source, layout: np.ndarray, number: int, texts: float, rows: np.ndarray
+        self,
+        source: Source,
+        layout: np.ndarray,
+        step: int,
+        number: int,
+        texts: float,
+        rows: np.ndarray,
     ) -> Batch:
         """Splits a step's rows into micro-batches: row `r` goes to number `r % accumulation`."""
         numbers = rows * self.accumulation + np.arange(self.accumulation)[:, None]
+        # A step trains on one window of each text, so that long texts take no more memory.
+        windows = np.random.default_rng((*self.seed, step)).integers(2**30, size=layout.shape)
+        first_place = number * _PLACES_PER_BATCH
         batch = build_batch(
-            source, layout, numbers.ravel(), self.shape.length, number * _PLACES_PER_BATCH, texts
+            source, layout, numbers.ravel(), self.shape.length, first_place, texts, windows
         )
         return jax.tree.map(lambda leaf: leaf.reshape(*numbers.shape, *leaf.shape[1:]), batch)
 

@@ -125,8 +125,7 @@ class Model(struct.PyTreeNode):
 
     def head(self, pooled: jax.Array, batch: Batch, key: jax.Array | None = None) -> Outputs:
         logits = self._apply("head", batch, _flat_views(pooled), _seeds(batch, key)).swapaxes(1, 2)
-        # Under a linear head, the views are the windows of a long text.
-        class_logits = self.entailment(logits) if self.entailment else logits.mean(axis=2)
+        class_logits = self.entailment(logits) if self.entailment else logits[:, :, 0]
         return Outputs(class_logits, pooled.mean(axis=1))
 
     def _apply(self, piece: str, batch: Batch, *args: Any) -> jax.Array:

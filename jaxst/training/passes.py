@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxst.data import packing
+from jaxst.data import packing, windows
 from jaxst.data.batches import Batch, Source, build_batch
 from jaxst.data.tokenizing import Corpus
 from jaxst.errors import JaxstError
@@ -67,7 +67,6 @@ def run_pass(
     key: jax.Array | None = None,
     track: Track = iter,
     cache: EmbeddingCache | None = None,
-    shape: packing.RowShape | None = None,
 ) -> Measures:
     """Runs the model over a corpus, and collects what `measure` computes from each batch.
 
@@ -79,43 +78,116 @@ def run_pass(
       dropout_passes, key: How many extra passes to make with dropout, and their random key.
       track: Wraps the range of batches, to show progress.
       cache: Spares the encoder the texts that it has seen, for a model with a linear head.
-      shape: The rows to pack the texts into, if they fit.
 
     Returns:
       A NumPy array for each name, with an entry for every text of the corpus. Texts that were not
       selected hold zeros.
     """
     texts = np.arange(len(corpus)) if texts is None else texts
-    if cache and cache.serves(corpus) and len(texts) and not dropout_passes:
+    usual = corpus.lengths if cache is None or cache.lengths is None else cache.lengths
 
-        def embed(rows: np.ndarray) -> np.ndarray:
-            seen = run_pass(
-                model, corpus, outputs, compute, texts=rows, track=track, shape=cache.shape
-            )
-            return seen["embeddings"][rows]
+    def scored(texts: np.ndarray, measure: Callable[[Seen], Measures]) -> Measures:
+        parts = _parts(model, corpus, texts, usual, compute)
+        batches = _launched(model, corpus, parts, track, key, dropout_passes)
+        return _collected(_one_ahead(_measured(batches, measure, corpus.windows)), len(corpus))
 
-        embeddings = cache.embeddings(corpus, texts, embed)
-        head = to_host(model.all_params["head"])
-        seen = Seen(texts, head_logits(head, embeddings), embeddings, None)  # type: ignore[arg-type]
-        return _collected([(texts, measure(seen))], len(corpus))
+    if not (cache and cache.serves(corpus) and len(texts)) or dropout_passes:
+        return scored(texts, measure)
+    embeddings = cache.embeddings(
+        corpus, texts, lambda rows: scored(rows, outputs)["embeddings"][rows]
+    )
+    head = to_host(model.all_params["head"])
+    seen = Seen(texts, head_logits(head, embeddings), embeddings, None)  # type: ignore[arg-type]
+    return _collected([(texts, measure(seen))], len(corpus))
 
-    if shape is None or shape.length < corpus.lengths.max():
-        shape = packing.row_shape(corpus.lengths, compute.packing)
-    layout = packing.pack(texts, corpus.lengths, shape)
-    rows = compute.pass_rows(model.mesh, shape.length * corpus.views)
-    if model.mesh.is_multi_process:
-        agreement.require_equal({"the rows to score": [*shape, agreement.digest(layout)]})
 
-    def launch(start: int) -> tuple[np.ndarray, Measures]:
-        part = layout[start : start + rows]
+class _Part(NamedTuple):
+    """One batch of `rows` rows of `length` tokens. `windows` says which each slot holds."""
+
+    layout: np.ndarray
+    windows: np.ndarray
+    rows: int
+    length: int
+    first_place: int
+
+
+def _parts(
+    model: Model, corpus: Corpus, texts: np.ndarray, usual: np.ndarray, compute: ComputeConfig
+) -> list[_Part]:
+    """Packs each window of `texts` into the shapes that suit texts of the `usual` lengths."""
+    shapes = compute.pass_shapes(model.mesh, usual)
+    if len(longer := corpus.lengths[corpus.lengths > shapes[-1].length]):
+        shapes += (packing.row_shape(longer, compute.packing),)
+    owners, numbers = windows.each_window(texts, corpus.windows)
+    lengths, parts, place = corpus.lengths[owners], [], 0
+    for bucket, shape in enumerate(shapes):
+        members = np.flatnonzero(packing.bucket_of(lengths, shapes) == bucket)
+        layout = packing.pack(members, lengths, shape)
+        if model.mesh.is_multi_process:
+            agreement.require_equal({"the rows to score": [*shape, agreement.digest(layout)]})
+        rows = compute.pass_rows(model.mesh, shape.length * corpus.views)
+        for start in range(0, len(layout), rows):
+            own = layout[start : start + rows]
+            parts.append(_Part(windows.at(owners, own), numbers[own], rows, shape.length, place))
+            place += len(own)
+    return parts
+
+
+def _launched(
+    model: Model,
+    corpus: Corpus,
+    parts: list[_Part],
+    track: Track,
+    key: jax.Array | None,
+    dropout_passes: int,
+) -> Iterator[tuple[np.ndarray, Seen]]:
+    for number in track(range(len(parts))):
+        layout, numbers, rows, length, place = parts[number]
         build = functools.partial(
-            build_batch, Source(corpus), part, length=shape.length, first_place=start
+            build_batch, Source(corpus), layout, length=length, first_place=place, windows=numbers
         )
         batch = shard_rows(model.mesh, build, rows)
-        seen = pass_step(model, batch, key if dropout_passes else None, dropout_passes)
-        return part.ravel(), start_fetching(measure(seen))
+        yield (
+            layout.ravel(),
+            pass_step(model, batch, key if dropout_passes else None, dropout_passes),
+        )
 
-    return _collected(_one_ahead(map(launch, track(range(0, len(layout), rows)))), len(corpus))
+
+def _measured(
+    batches: Iterable[tuple[np.ndarray, Seen]],
+    measure: Callable[[Seen], Measures],
+    counts: np.ndarray,
+) -> Iterator[tuple[np.ndarray, Measures]]:
+    """Measures each batch, and at the end measures again the texts that have several windows."""
+    of_windows = []
+    for texts, seen in batches:
+        yield texts, start_fetching(measure(seen))
+        if len(slots := np.flatnonzero((texts != packing.EMPTY) & (counts[texts] > 1))):
+            of_windows.append(_taken(to_host(seen), slots))
+    for seen in _averaged(of_windows):
+        yield np.asarray(seen.index), measure(seen)
+
+
+def _averaged(parts: list[Seen], size: int = 256) -> Iterator[Seen]:
+    """Yields each text's mean over its windows, in padded batches that keep one `size`."""
+    if not parts:
+        return
+    seen = jax.tree.map(lambda *arrays: np.concatenate(arrays, _text_axis(arrays[0])), *parts)
+    texts, counts = np.unique(seen.index, return_counts=True)
+    seen = _taken(seen, np.argsort(seen.index, kind="stable"))
+    seen = jax.tree.map(lambda array: windows.averaged(array, counts, _text_axis(array)), seen)
+    for start in range(0, len(texts), size):
+        places = np.arange(start, start + size)
+        index = np.where(places < len(texts), texts[places % len(texts)], packing.EMPTY)
+        yield _taken(seen, places % len(texts))._replace(index=index)
+
+
+def _taken(seen: Seen, places: np.ndarray) -> Seen:
+    return jax.tree.map(lambda array: array.take(places, _text_axis(array)), seen)
+
+
+def _text_axis(array: np.ndarray) -> int:
+    return max(array.ndim - 2, 0)
 
 
 def _collected(batches: Iterable[tuple[np.ndarray, Measures]], texts: int) -> Measures:

@@ -4,12 +4,13 @@
 known in advance, and a request is cut into the ones that waste the fewest tokens.
 """
 
+import functools
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from jaxst.data import packing
+from jaxst.data import packing, windows
 from jaxst.data.batches import Source, build_batch
 from jaxst.data.tokenizing import Corpus
 from jaxst.training.mesh import shard_rows, to_host
@@ -79,30 +80,33 @@ def batches(lengths: np.ndarray, shapes: Shapes) -> Iterator[tuple[np.ndarray, i
 
 def serve(model: Model, corpus: Corpus, shapes: Shapes) -> Outputs:
     """Returns the logits [texts, classes] and embeddings [texts, width] of a non-empty corpus."""
+    texts, numbers = windows.each_window(np.arange(len(corpus)), corpus.windows)
     launched = [
-        (layout.ravel(), _launch(model, corpus, layout, rows, length))
-        for layout, rows, length in batches(corpus.lengths, shapes)
+        (layout.ravel(), _launch(model, corpus, windows.at(texts, layout), numbers[layout], *size))
+        for layout, *size in batches(corpus.lengths[texts], shapes)
     ]
     index, parts = [], []
-    for texts, seen in launched:
-        slots = np.flatnonzero(texts != packing.EMPTY)
-        index.append(texts[slots])
+    for places, seen in launched:
+        slots = np.flatnonzero(places != packing.EMPTY)
+        index.append(places[slots])
         parts.append([array[slots] for array in to_host((seen.logits, seen.embeddings))])
     order = np.argsort(np.concatenate(index))
-    return Outputs._make(np.concatenate(arrays)[order] for arrays in zip(*parts, strict=True))
+    found = (np.concatenate(arrays)[order] for arrays in zip(*parts, strict=True))
+    return Outputs._make(windows.averaged(values, corpus.windows) for values in found)
 
 
 def warm_up(model: Model, corpus: Corpus, shapes: Shapes) -> None:
     """Compiles every shape, on empty batches. `corpus` only supplies the number of views."""
     for rows, length in shapes.all():
         empty = np.zeros((0, _slots(length)), np.int32)
-        _launch(model, corpus, empty, rows, length).logits.block_until_ready()
+        _launch(model, corpus, empty, empty, rows, length).logits.block_until_ready()
 
 
-def _launch(model: Model, corpus: Corpus, layout: np.ndarray, rows: int, length: int) -> Seen:
-    batch = shard_rows(
-        model.mesh, lambda own: build_batch(Source(corpus), layout, own, length), rows
-    )
+def _launch(
+    model: Model, corpus: Corpus, layout: np.ndarray, numbers: np.ndarray, rows: int, length: int
+) -> Seen:
+    build = functools.partial(build_batch, Source(corpus), layout, length=length, windows=numbers)
+    batch = shard_rows(model.mesh, build, rows)
     return pass_step(model, batch, None, 0)
 
 

@@ -6,6 +6,7 @@ It takes about twenty minutes on two cores, a third of which goes to the zero-sh
 """
 
 import argparse
+import dataclasses
 import hashlib
 import json
 from pathlib import Path
@@ -80,6 +81,7 @@ def main() -> None:
     parser.add_argument("cache", type=Path)
     parser.add_argument("--sets", nargs="+", default=SETS)
     args, encoder = parser.parse_args(), Encoder(SENTENCE_MODEL)
+    encoder.wording = dataclasses.replace(encoder.wording, windows=1)  # It saves half the time.
     args.cache.mkdir(parents=True, exist_ok=True)
     for name in args.sets:
         store(encoder, name, args.data, args.cache)

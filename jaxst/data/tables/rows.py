@@ -93,6 +93,10 @@ class Rows:
         for start in range(0, len(self), _BATCH_ROWS):
             yield from self.texts(start, start + _BATCH_ROWS)
 
+    def spaced_texts(self, count: int = 500) -> Texts:
+        """Up to `count` of the texts, evenly spaced."""
+        return self.take(np.arange(0, len(self), -(-len(self) // count))).texts()
+
     def labels(self) -> list[str | None]:
         return self.table["label"].to_pylist()
 
