@@ -116,6 +116,15 @@ class Corpus:
         return self._ids[places], self._types[places], positions, sizes
 
 
+def joined(*corpora: Corpus) -> Corpus:
+    """The rows of several corpora, one after another and in memory."""
+    parts = [corpus.gather(np.arange(corpus.windows.sum() * corpus.views)) for corpus in corpora]
+    ids, types, _, sizes = map(np.concatenate, zip(*parts, strict=True))
+    counts = np.concatenate([corpus.windows for corpus in corpora])
+    truncated = sum(corpus.truncated for corpus in corpora)
+    return Corpus(ids, types, np.append(0, np.cumsum(sizes)), corpora[0].views, truncated, counts)
+
+
 def tokenize(texts: Iterable[Text], tokenizer: Tokenizer, wording: Wording) -> Corpus:
     return tokenize_each(zip(texts, itertools.repeat(wording)), tokenizer, wording.views)
 

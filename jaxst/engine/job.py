@@ -26,6 +26,8 @@ from jaxst.training.mesh import to_host
 from jaxst.training.model import Params
 from jaxst.training.optimizer import OptimizerConfig
 
+_FEWEST_STEPS = 4
+
 
 def derive_key(seed: int, purpose: str, number: int = 0) -> jax.Array:
     """A key for one use of randomness. Adding a new `purpose` changes no other key."""
@@ -146,7 +148,7 @@ class Job:
             raise JaxstError(
                 f"{name}.plan gave scores of shape {scores.shape}. Give ({pool},), or None."
             )
-        if not chosen.any():
+        if not (chosen.any() or (plan.steps and "labeled" in self._round_shapes[1])):
             raise JaxstError(f"{name}.plan chose no rows. Return None as the plan to end the run.")
         return plan._replace(
             chosen=chosen.astype(bool),
@@ -160,21 +162,29 @@ class Job:
         """A round's batches. Their shapes never depend on the plan, so no round recompiles."""
         shape, rows = self._round_shapes if round else self._finetune_shapes
         streams = []
-        if "drawn" in rows and self.pool:
-            labels, weights = np.asarray(plan.labels), np.asarray(plan.weights)
-            versions = {"drawn": self.pool, "augmented": self.augmented}
-            sources = {n: Source(c, labels, weights) for n, c in versions.items() if c}
-            texts = np.flatnonzero(plan.chosen)
-            streams.append(Stream(sources, texts, self._lengths["drawn"], rows["drawn"]))
-        if "labeled" in rows and self.labeled:
-            texts = np.arange(self.task.labeled) if round else self.training_rows(fold)
-            lengths = self._lengths["labeled"]
-            streams.append(Stream({"labeled": self.labeled}, texts, lengths, rows["labeled"]))
+        for name, count in rows.items():
+            if name == "drawn" and self.pool and plan.chosen.any():
+                labels, weights = np.asarray(plan.labels), np.asarray(plan.weights)
+                versions = {"drawn": self.pool, "augmented": self.augmented}
+                sources = {n: Source(c, labels, weights) for n, c in versions.items() if c}
+                stream = Stream(sources, np.flatnonzero(plan.chosen), self._lengths[name], count)
+            else:
+                source = self._examples if round else self.labeled
+                assert source
+                texts = np.arange(len(source.corpus)) if round else self.training_rows(fold)
+                if name == "drawn":  # A few rows are repeated, so that the batches are full.
+                    texts = np.tile(texts, -(-_FEWEST_STEPS * count * shape.slots // len(texts)))
+                stream = Stream({name: source}, texts, source.corpus.lengths, count)
+            streams.append(stream)
         return Feed(tuple(streams), shape, (self.seed, round), mesh, self.compute.accumulation)
 
     @functools.cached_property
+    def _examples(self) -> Source | None:
+        return self.labeled and self.method.examples(self.task, self.labeled, self.descriptions)
+
+    @functools.cached_property
     def _lengths(self) -> dict[str, np.ndarray]:
-        lengths = {"labeled": self.labeled.corpus.lengths} if self.labeled else {}
+        lengths = {"labeled": self._examples.corpus.lengths} if self._examples else {}
         if self.pool:
             lengths["drawn"] = np.maximum(self.pool.lengths, (self.augmented or self.pool).lengths)
         return lengths
@@ -191,6 +201,7 @@ class Job:
                 f"{type(self.method).__name__}.batch_sizes names {list(sizes)}. It must name "
                 "'drawn', and may name 'labeled' when the run has labeled rows."
             )
+        sizes = dict(sorted(sizes.items()))  # The drawn rows come first, since they set the epoch.
         return self._shapes(sizes, self.compute.packing and self.method.needs.packable)
 
     def _shapes(

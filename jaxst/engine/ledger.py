@@ -48,15 +48,13 @@ class Ledger(NamedTuple):
 def plan_stats(plan: Plan, classes: int) -> dict[str, Any]:
     """Summarises a plan for the log, as JSON values."""
     counts = np.bincount(plan.labels[plan.chosen], minlength=classes)
-    spreads = {"weight_quantiles": plan.weights, "score_quantiles": plan.scores}
-    return {
-        "chosen": int(counts.sum()),
-        "class_counts": counts.tolist(),
-        "weight": float(plan.weights[plan.chosen].mean()),
-        **{
+    stats: dict[str, Any] = {"chosen": int(counts.sum()), "class_counts": counts.tolist()}
+    if plan.chosen.any():
+        spreads = {"weight_quantiles": plan.weights, "score_quantiles": plan.scores}
+        stats["weight"] = float(plan.weights[plan.chosen].mean())
+        stats |= {
             name: np.quantile(values[plan.chosen], _QUANTILES).tolist()
             for name, values in spreads.items()
             if values is not None
-        },
-        **{name: np.asarray(value).tolist() for name, value in plan.stats.items()},
-    }
+        }
+    return stats | {name: np.asarray(value).tolist() for name, value in plan.stats.items()}

@@ -17,7 +17,7 @@ from jaxst.experiments.cells import Cell
 from jaxst.store import first_release
 from jaxst.store.folder import RunFolder, is_clutter
 from jaxst.store.locks import LOCK_FILE, is_remote, locked
-from jaxst.store.settings import Flat, Stored, difference
+from jaxst.store.settings import Flat, Stored, difference, with_later_settings
 
 FORMAT = 2
 Result = dict[str, Any]
@@ -122,7 +122,7 @@ class ExperimentFolder:
         if record["format"] == 1:
             identity, run = record["identity"], epath.Path(home / "run")
             record["given"], record["identity"] = first_release.upgraded(identity, identity, run)
-        record["identity"].setdefault("data.clean", False)  # Earlier releases cleaned nothing.
+        record["identity"] = with_later_settings(record["identity"])
         return record
 
     def _home(self, cell: Cell) -> Path:

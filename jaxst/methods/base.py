@@ -7,8 +7,9 @@ import jax
 import optax
 
 from jaxst.common.options import options
-from jaxst.data.batches import Batch
+from jaxst.data.batches import Batch, Source
 from jaxst.data.templates import Text
+from jaxst.data.tokenizing import Corpus
 from jaxst.errors import JaxstError
 from jaxst.methods.records import (
     Anchors,
@@ -89,6 +90,10 @@ class Method:
     def fold_tokens(self, task: Task) -> int:
         """How many tokens of the pool each fold's model should score, for `Folds.pool`."""
         return 0
+
+    def examples(self, task: Task, labeled: Source, descriptions: Corpus | None) -> Source:
+        """Returns the rows that fill the rounds' "labeled" batches."""
+        return labeled
 
     def review(
         self, state: State, task: Task, round: int, evidence: Evidence, params: Params

@@ -26,7 +26,7 @@ class Defaults(NamedTuple):
       epochs, min_steps, max_steps: how long each fold is fine-tuned on the labeled rows.
       rate_factor: multiplies the encoder's default learning rate under a linear head.
       probe_only: whether a sentence encoder's warm start only fits the head, unless the user sets
-        `finetune.steps`. The rounds then train only the upper half of its layers.
+        `finetune.steps`. The rounds then train only its upper layers.
     """
 
     folds: int = 1
@@ -226,6 +226,7 @@ class Plan(NamedTuple):
 
     Attributes:
       chosen, labels, weights: [pool], a mask of rows, their pseudo-labels and their loss weights.
+        If the plan has `steps` but chooses no rows, labeled rows fill the "drawn" batches too.
       epochs: the number of passes over the chosen rows.
       steps: the number of steps, which overrides `epochs`.
       stats: numbers for the run's log.

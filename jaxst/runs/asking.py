@@ -226,5 +226,6 @@ def _without_llm(task: CheckedTask, setup: Setup) -> tuple[CheckedTask, Setup]:
     with located(f"The answers of {task.config.llm.model} cannot be used, and without them"):
         plain = check_task(config, task.method, task.inputs)
         new = prepare(plain, picked=setup.job.picked)
-    cache = setup.job.cache and EmbeddingCache(setup.job.cache.entries(), setup.job.cache.lengths)
+    old = setup.job.cache
+    cache = old and EmbeddingCache(old.entries(), old.lengths, old.frozen)
     return plain, dataclasses.replace(new, job=dataclasses.replace(new.job, cache=cache))

@@ -1,11 +1,12 @@
 """A rough forecast of the default method's time, from its tokens and a timed matrix product."""
 
+import math
 import time
 
 import jax
 import jax.numpy as jnp
 
-from jaxst.methods.auto.method import MOST_EPOCHS, Auto
+from jaxst.methods.auto import Auto, contrastive
 from jaxst.runs.setup import Setup
 
 # A transformer reaches about this share of the speed of one large matrix product.
@@ -19,22 +20,25 @@ def expected_seconds(setup: Setup, method: Auto, flops_per_second: float) -> flo
     job, architecture = setup.job, setup.pretrained.architecture
     tokens = {role: int(c.costs.sum()) for role, c in setup.corpora.items()}
     per_row = tokens["unlabeled"] / job.task.pool
-    passes = tokens["unlabeled"] + tokens.get("test", 0)
+    passes: float = tokens["unlabeled"] + tokens.get("test", 0)
     if job.cache:
         passes = sum(job.cache.tokens_to_embed(corpus) for corpus in setup.corpora.values())
-    passes += tokens["unlabeled"] * method.rounds
+    trained_share = 1 - (job.optimizer.freeze_layers or 0) / architecture.num_layers
+    again = trained_share if job.cache and job.cache.frozen else 1
+    label_rounds = method.label_rounds(job.task)
+    passes += again * tokens["unlabeled"] * (label_rounds + method.rounds)
     if method.rounds or not job.cache:
-        passes += tokens.get("test", 0)
+        passes += again * tokens.get("test", 0)
     if setup.config.out and setup.config.report.audit:
         passes += round(per_row * (setup.pool_size - job.task.pool))
     if job.teacher and job.teacher.judge:
         judged = tokens["unlabeled"] * min(job.classes, job.teacher.config.shortlist)
         passes += min(job.teacher.config.tokens, judged)
-    steps = method.rounds * min(method.drawn_rows, MOST_EPOCHS * job.task.pool) / method.batch_size
+    steps = method.rounds * math.prod(method.draw_size(job.task, job.task.pool)) / method.batch_size
+    steps += label_rounds * contrastive.steps_for(job.task.labeled + job.classes)
     trained_rows = steps * sum(method.batch_sizes(job.task).values())
     if job.labeled:
         trained_rows += job.fold_count * (job.finetune.steps or 0) * job.finetune.batch_size
-    trained_share = 1 - (job.optimizer.freeze_layers or 0) / architecture.num_layers
     total = passes + per_row * trained_rows * (1 + 2 * trained_share)
     layers = [part for name, part in setup.pretrained.params.items() if name.startswith("layer_")]
     flops = 2 * total * sum(leaf.size for leaf in jax.tree.leaves(layers))

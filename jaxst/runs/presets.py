@@ -4,11 +4,13 @@ They lie beneath the user's settings, and the run's record keeps the values that
 """
 
 import math
+import statistics
 from typing import NamedTuple
 
 import jax
 
 from jaxst.config import Config
+from jaxst.data.tables import Rows
 from jaxst.errors import JaxstError
 from jaxst.methods import Auto, Method
 from jaxst.store.settings import Flat
@@ -29,6 +31,8 @@ _EFFORTS: dict[tuple[str, str], Flat] = {
     ("supervised", "quick"): _NO_FINE_TUNING,
 }
 _WEAK_DRAWN_ROWS = 4000
+# A step's time and memory follow its tokens, so longer texts than this come in smaller batches.
+_USUAL_BYTES, _MOST_SHRINKING = 400, 4
 _MANY_FOREIGN = 0.08  # In English data sets, up to 1% of the rows are taken for another language.
 _GROWING = ("pool_rows", "drawn_rows", "batch_size", "labeled_batch_size")
 # The refinement between rounds runs on one host, in a time that grows with the square of the rows.
@@ -53,6 +57,8 @@ def presets(config: Config, method: Method, inputs: Inputs, accelerators: int | 
         if accelerators is None:
             accelerators = 0 if jax.default_backend() == "cpu" else jax.device_count()
         settings |= _grown(settings, len(inputs.pool), accelerators)
+        if not (accelerators or config.data.max_length or config.data.truncation or inputs.is_pair):
+            settings |= _shrunk(settings, inputs.pool)
     if config.model or default_model(config, method.needs, inputs) != heads.SENTENCE_MODEL:
         return Presets(settings, [])
     chosen = for_language(inputs)
@@ -84,6 +90,14 @@ def _for_effort(config: Config) -> Flat:
             "--method auto."
         )
     return _EFFORTS.get((config.method, config.effort), {})
+
+
+def _shrunk(settings: Flat, pool: Rows) -> Flat:
+    """On a CPU, a round trains on fewer long texts, in as many steps."""
+    size = statistics.mean(len(str(text).encode()) for text in pool.spaced_texts())
+    factor = min(int(size / _USUAL_BYTES), _MOST_SHRINKING)
+    usual = {name: settings.get(f"auto.{name}", getattr(Auto(), name)) for name in _GROWING[1:]}
+    return {f"auto.{name}": max(value // factor, 1) for name, value in usual.items() if factor > 1}
 
 
 def _grown(settings: Flat, pool: int, accelerators: int) -> Flat:

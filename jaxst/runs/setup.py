@@ -17,6 +17,7 @@ from jaxst.data.templates import Text, describe
 from jaxst.data.tokenizing import Corpus, tokenize, tokenize_each
 from jaxst.engine.job import Job, derive_key
 from jaxst.errors import JaxstError
+from jaxst.methods import Auto
 from jaxst.models import Pretrained, load_pretrained
 from jaxst.runs.teaching import make_teacher
 from jaxst.store import stored_embeddings
@@ -25,6 +26,7 @@ from jaxst.task import heads
 from jaxst.task.checking import CheckedTask
 from jaxst.task.inputs import named_columns
 from jaxst.training.embeddings import EmbeddingCache
+from jaxst.training.frozen import FrozenOutputs
 from jaxst.training.mesh import make_mesh, shard_state
 from jaxst.training.model import Model
 from jaxst.training.optimizer import split_frozen
@@ -103,12 +105,7 @@ def prepare(
         config = dataclasses.replace(config, teacher=teacher.config)
     cache, unlabeled = None, corpus(pool.each_text()) if pool else None
     if needs.defaults.probe_only and linear_head and not (labeled and config.finetune.steps):
-        encoder, run = (
-            stored_embeddings.encoder_digest(pretrained, config.compute.dtype),
-            config.embeddings_from,
-        )
-        lengths = unlabeled.lengths if unlabeled else None
-        cache = EmbeddingCache(stored_embeddings.read(run, encoder) if run else None, lengths)
+        cache = _cache(task, config, pretrained, unlabeled)
     job = Job(
         method=task.method,
         classes=len(spec.classes),
@@ -135,6 +132,20 @@ def prepare(
     spec = dataclasses.replace(spec, columns=named_columns(config.data), clean=config.data.clean)
     size = len(inputs.pool or ()) if pool else 0
     return Setup(config, start.pretrained, spec, job, test or None, sample, size, continues)
+
+
+def _cache(
+    task: CheckedTask, config: Config, pretrained: Pretrained, pool: Corpus | None
+) -> EmbeddingCache:
+    stored = frozen = None
+    if config.embeddings_from:
+        encoder = stored_embeddings.encoder_digest(pretrained, config.compute.dtype)
+        stored = stored_embeddings.read(config.embeddings_from, encoder)
+    trains = isinstance(task.method, Auto) and task.method.rounds
+    # An accelerator has less memory to spare, and its passes take little time.
+    if trains and config.optimizer.freeze_layers and jax.default_backend() == "cpu":
+        frozen = FrozenOutputs(config.optimizer.freeze_layers)
+    return EmbeddingCache(stored, pool.lengths if pool else None, frozen)
 
 
 def setup_notes(task: CheckedTask, setup: Setup) -> list[str]:
@@ -204,7 +215,10 @@ def _starting_model(task: CheckedTask, base: heads.Base) -> heads.StartingModel:
     config, inputs = task.config, task.inputs
     is_pair = inputs.is_pair if inputs.parts else config.template.completed().takes_pairs
     key = derive_key(config.seed, "head")
-    texts = [text for rows in (inputs.labeled, inputs.pool) if rows for text in rows.spaced_texts()]
+    # Long windows would take too much memory where every layer is fine-tuned.
+    probes = task.needs.defaults.probe_only and base.pretrained.architecture.is_sentence_encoder
+    sets = (inputs.labeled, inputs.pool) if probes and not config.finetune.steps else ()
+    texts = [text for rows in sets if rows for text in rows.spaced_texts()]
     start = heads.fit_to_task(
         base, config, is_pair, texts, _learnable(task), key, task.has_teacher, task.needs_probe
     )
@@ -273,6 +287,7 @@ def _resolved(
     if continues or spec.judges_suppositions:
         defaults = defaults._replace(folds=1)  # The model may have trained on the held-out rows.
     frozen, only_probes = 0, defaults.probe_only and task.needs_probe
+    optimizer = config.optimizer
     # Pairs need fine-tuning, because a sentence encoder was not trained to compare two texts.
     if (
         defaults.probe_only
@@ -283,6 +298,9 @@ def _resolved(
         asked = config.finetune
         is_plain = asked.head_init == "probe" and not asked.steps and (asked.folds or 1) == 1
         only_probes = only_probes or (start.new_head and is_plain)
+        is_contrastive = isinstance(task.method, Auto) and task.method.contrastive
+        if is_contrastive and not config.multi_label and (only_probes or not labeled):
+            optimizer = optimizer.for_prototypes(architecture)
     if only_probes:
         defaults = defaults._replace(folds=1, epochs=0, min_steps=0)
     has_nli_head = entailment or (spec.judges_suppositions and not start.new_head)
@@ -299,7 +317,5 @@ def _resolved(
             windows=spec.wording.windows,
         ),
         finetune=config.finetune.for_task(labeled, new_cls_head, defaults),
-        optimizer=config.optimizer.for_model(
-            architecture, has_nli_head, defaults.rate_factor, frozen
-        ),
+        optimizer=optimizer.for_model(architecture, has_nli_head, defaults.rate_factor, frozen),
     )

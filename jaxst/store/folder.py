@@ -19,6 +19,7 @@ from jaxst.store import first_release
 from jaxst.store.identity import RunRecord
 from jaxst.store.locks import LOCK_FILE, explaining_refusal, is_remote, locked, reach_bucket
 from jaxst.store.saved_model import SPEC_FILE
+from jaxst.store.settings import with_later_settings
 from jaxst.teachers.journal import JOURNAL_FILE, PARTS
 
 FORMAT = 2
@@ -65,8 +66,7 @@ class RunFolder:
             record |= {**settings._asdict(), "method_file": None}
         record = {"row_rules": 1} | record
         if record.keys() >= {*RunRecord._fields}:
-            # A record without this setting holds the hashes of rows that were not cleaned.
-            record["resolved"] = {"data.clean": False} | record["resolved"]
+            record["resolved"] = with_later_settings(record["resolved"])
             return RunRecord._make(record[field] for field in RunRecord._fields)
         if not all(map(is_clutter, contents)):
             raise JaxstError(

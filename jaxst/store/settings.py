@@ -75,6 +75,12 @@ class Request(NamedTuple):
         return {k: v for k, v in flat.items() if v is not None or k not in optional}
 
 
+def with_later_settings(resolved: Flat) -> Flat:
+    """Gives a record the settings that are newer than it, with the values that change nothing."""
+    own = {"auto.contrastive": False} if resolved.get("method") == "auto" else {}
+    return {"data.clean": False} | own | resolved
+
+
 def deciding(config: Config, method: Method) -> Flat:
     """The settings that influence the result of `method`, by dotted name."""
     settings = configs.flattened(configs.as_dict(config))

@@ -78,7 +78,8 @@ def fit_to_task(
         base, config, is_pair, can_fit_head, own_head, saved
     )
     has_windows = not (is_entailment or is_pair)
-    usual = saved.wording if saved else _usual_wording(pretrained, config, prefix, texts)
+    sample = texts if has_windows else []
+    usual = saved.wording if saved else _usual_wording(pretrained, config, prefix, sample)
     wording = _wording(pretrained, config, usual, prefix, has_windows)
     if wording.windows > 1 and not has_windows:
         raise JaxstError(

@@ -54,6 +54,17 @@ class OptimizerConfig:
             freeze_layers=frozen,
         )
 
+    def for_prototypes(self, architecture: Architecture) -> "OptimizerConfig":
+        """A copy for contrastive training, in which only the top third of the layers learns."""
+        layers = architecture.num_layers
+        frozen = 2 * layers // 3 if self.freeze_layers is None else self.freeze_layers
+        # The steps of all trained layers add up, so more layers take a lower rate.
+        factor = 2 * (layers / 3 / max(layers - frozen, 1)) ** 0.75
+        own = self.for_model(architecture, False, factor, frozen)
+        # At the encoder's rate, the prototypes in the head hardly move.
+        head_rate = self.head_learning_rate or own.learning_rate
+        return dataclasses.replace(own, head_learning_rate=head_rate)
+
     def rate_scale(self, position: int, steps: int) -> float:
         """The share of the full learning rate at step `position` of a round of `steps`."""
         if self.schedule == "constant":

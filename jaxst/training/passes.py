@@ -88,7 +88,7 @@ def run_pass(
 
     def scored(texts: np.ndarray, measure: Callable[[Seen], Measures]) -> Measures:
         parts = _parts(model, corpus, texts, usual, compute)
-        batches = _launched(model, corpus, parts, track, key, dropout_passes)
+        batches = _launched(model, corpus, parts, track, key, dropout_passes, cache)
         return _collected(_one_ahead(_measured(batches, measure, corpus.windows)), len(corpus))
 
     if not (cache and cache.serves(corpus) and len(texts)) or dropout_passes:
@@ -140,6 +140,7 @@ def _launched(
     track: Track,
     key: jax.Array | None,
     dropout_passes: int,
+    cache: EmbeddingCache | None,
 ) -> Iterator[tuple[np.ndarray, Seen]]:
     for number in track(range(len(parts))):
         layout, numbers, rows, length, place = parts[number]
@@ -147,10 +148,15 @@ def _launched(
             build_batch, Source(corpus), layout, length=length, first_place=place, windows=numbers
         )
         batch = shard_rows(model.mesh, build, rows)
-        yield (
-            layout.ravel(),
-            pass_step(model, batch, key if dropout_passes else None, dropout_passes),
-        )
+        if cache and cache.frozen and not dropout_passes:
+            name = corpus, length, layout.tobytes(), numbers.tobytes()
+            index = np.pad(layout, [(0, rows - len(layout)), (0, 0)], constant_values=packing.EMPTY)
+            seen = Seen(
+                index.ravel(), *cache.frozen.run(model, batch, name, cache.is_current), None
+            )
+        else:
+            seen = pass_step(model, batch, key if dropout_passes else None, dropout_passes)
+        yield layout.ravel(), seen
 
 
 def _measured(

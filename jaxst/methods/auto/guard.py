@@ -96,14 +96,20 @@ def drift(old: np.ndarray, new: np.ndarray) -> float:
     return float(np.abs(new - old).sum() / 2)
 
 
-def check_round(before: np.ndarray, after: np.ndarray, classes: int) -> Alarm:
-    """Compares the pool's classes before a round with those after it."""
+def check_round(before: np.ndarray, after: np.ndarray, classes: int, accuracy: float) -> Alarm:
+    """Compares the pool's classes before a round with those after it.
+
+    A round may change as many rows as were wrong before it, if their `accuracy` was measured.
+    """
     if len(before) < FEWEST_ROWS:
         return Alarm.NONE
     old, new = (np.bincount(c, minlength=classes) / len(c) for c in (before, after))
+    wrong = 0.0 if np.isnan(accuracy) else 1 - accuracy
     common = min(_COMMON, max(0.5 / classes, FEWEST_ROWS / len(before)))
-    if np.any((old >= common) & (new < _REMAINDER * old)):
+    if np.any((old >= max(common, wrong)) & (new < _REMAINDER * old)):
         return Alarm.VANISHED
-    if drift(old, new) > _MOST_DRIFT:
+    if drift(old, new) > max(_MOST_DRIFT, wrong):
         return Alarm.DRIFT
-    return check_agreement(float(np.mean(before == after)), len(before))
+    if np.mean(before != after) > max(1 - _LEAST_AGREEMENT, wrong):
+        return Alarm.DISAGREEMENT
+    return check_pseudo_labels(before, after)

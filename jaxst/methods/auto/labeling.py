@@ -11,13 +11,14 @@ from jaxst.errors import JaxstError
 from jaxst.labeler.sources import SIGNIFICANT
 from jaxst.methods.auto import held_out
 from jaxst.methods.auto.held_out import HeldOut
-from jaxst.methods.auto.inputs import Inputs, gather
+from jaxst.methods.auto.inputs import Inputs, distinct_rows, gather
 from jaxst.methods.records import Anchors, Evidence, Task, VoteFindings
 from jaxst.training.model import Params
 from jaxst.training.probe import head_logits
 
 if TYPE_CHECKING:
     from jaxst.methods.auto.method import Auto
+    from jaxst.methods.auto.state import AutoState
 
 # The labeler finds the clear strays, and a pool has about this many times as many.
 _UNSEEN_STRAYS, _MOST_STRAYS = 1.4, 0.9
@@ -47,7 +48,9 @@ def label_pool(auto: "Auto", task: Task, evidence: Evidence, rows: np.ndarray) -
     is_used = np.ones(0, bool) if info.significance is None else info.significance > SIGNIFICANT
     if not is_used.all():
         evidence = _with_sources(task, evidence, is_used)
-        inputs = gather(auto, task, evidence, rows)
+        known = inputs.evidence
+        assert known.votes is not None
+        inputs = inputs._replace(evidence=known._replace(votes=known.votes * is_used[:, None]))
         posterior, info = _fit(auto, task, inputs)
 
     head = votes = None
@@ -66,6 +69,22 @@ def label_pool(auto: "Auto", task: Task, evidence: Evidence, rows: np.ndarray) -
     is_far = info.is_stray[pool] > 0.5
     is_far &= not is_far.all()  # Some rows must be left to train on.
     return Labeling(posterior.probabilities[pool, classes], head, found, shares, is_far, votes)
+
+
+def label_again(auto: "Auto", task: Task, evidence: Evidence, state: "AutoState") -> np.ndarray:
+    """The probabilities of the rows in use, from a trained encoder's embeddings."""
+    rows = np.append(state.in_use, np.setdiff1d(np.flatnonzero(state.is_far), state.in_use))
+    if evidence.votes is not None and state.votes:
+        votes = evidence.votes * state.votes.is_used[:, None]
+        evidence = distinct_rows(task, evidence._replace(votes=votes))[1]
+    posterior, _ = _fit(auto, task, gather(auto, task, evidence, rows))
+    found = np.array(posterior.probabilities[task.labeled :][: len(state.in_use), : task.classes])
+    if (none := task.none_class) is not None:
+        # Training pulls the labeled rows to their prototypes, so all others would now look far.
+        strays, found[:, none] = state.targets[state.in_use, none], 0
+        found = (found + 1e-12) / (found + 1e-12).sum(axis=1, keepdims=True) * (1 - strays[:, None])
+        found[:, none] = strays
+    return found
 
 
 def fit_head(

@@ -8,16 +8,16 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from jaxst import kernels
 from jaxst.common.options import Count, Fraction, Natural, Positive, options
-from jaxst.data.batches import Batch
+from jaxst.data.batches import Batch, Source
+from jaxst.data.tokenizing import Corpus
 from jaxst.labeler import Constants
-from jaxst.methods.auto import guard, reviewing
+from jaxst.methods.auto import contrastive, drawing, guard, reviewing
+from jaxst.methods.auto.inputs import stacked
 from jaxst.methods.auto.state import AutoState
 from jaxst.methods.base import Method, cross_entropy
 from jaxst.methods.records import (
     Anchors,
-    Array,
     Defaults,
     Evidence,
     Findings,
@@ -33,7 +33,7 @@ from jaxst.training.step import Metrics, Step
 
 _FOLD_TOKENS, _FOLD_TOKENS_PER_CLASS = 50_000, 600
 _LABELED_SHARE = 0.3
-MOST_EPOCHS = 3
+_MOST_EPOCHS, _MOST_DRAWN_SHARE = 3, 0.7
 _DOUBTFUL_GAP = 0.3
 
 
@@ -42,8 +42,9 @@ class Auto(Method):
     """One recipe for few labels or none.
 
     It labels the pool with `jaxst.labeler`, fits the head to those pseudo-labels, and
-    calibrates it. A round then trains on a draw of the more confident rows, as NeST does, under
-    GNC's weights. A guard keeps the earlier model if a step goes wrong.
+    calibrates it. A sentence encoder then has a contrastive round on the labels alone. Each further
+    round trains on a draw of the pool, as NeST does, under GNC's weights. The pool is labeled again
+    after every round, and a guard keeps the earlier model if a step goes wrong.
     """
 
     needs: ClassVar[Needs] = Needs(
@@ -68,20 +69,40 @@ class Auto(Method):
 
     rounds: Natural = 1
     pool_rows: Count = 6000
-    drawn_rows: Count = 1800
+    drawn_rows: Count = 1200
     batch_size: Count = 24
     labeled_batch_size: Count = 8
     refinements: Natural = 4
     k: Count = 10
     smoothing: Fraction = 0.5
+    contrastive: bool = True
+    selection: Literal["divergence", "confidence", "random"] = "confidence"
     robust_cost: Literal["sgm", "gm", "none"] = "gm"
     c_bar: Positive = 1.0
-    m: Fraction = 0.6
+    m: Fraction = 0.75
     descriptions: bool = True
     words: bool = True
     restart: bool = True
     guard: bool = True
     calibrate: bool = True
+
+    def is_contrastive(self, task: Task) -> bool:
+        """Whether the rounds train against prototypes. That needs a start that was not tuned."""
+        has_space = task.linear_head and task.sentence_encoder and not task.multi_label
+        return self.contrastive and has_space and bool(task.probe_c or not task.labeled)
+
+    def label_rounds(self, task: Task) -> int:
+        """How many rounds train on the labels alone, before the `rounds` on the pool."""
+        has_labels = task.labeled > 0 and not task.sources
+        return int(self.rounds > 0 and has_labels and self.is_contrastive(task))
+
+    def draw_size(self, task: Task, rows: int) -> tuple[int, int]:
+        """How many of the `rows` in use a round draws, and how often it goes through them."""
+        is_selective = self.is_contrastive(task) and not task.sources
+        count = min(
+            self.drawn_rows, max(round(_MOST_DRAWN_SHARE * rows), 1) if is_selective else rows
+        )
+        return count, min(self.drawn_rows // count, _MOST_EPOCHS)
 
     def pool_limit(self) -> int:
         return self.pool_rows
@@ -93,6 +114,13 @@ class Auto(Method):
         labeled = {"labeled": self.labeled_batch_size} if task.labeled else {}
         return {"drawn": self.batch_size, **labeled}
 
+    def examples(self, task: Task, labeled: Source, descriptions: Corpus | None) -> Source:
+        if not self.is_contrastive(task):
+            return labeled
+        return contrastive.examples(
+            labeled, descriptions if self.descriptions else None, task.classes
+        )
+
     def init(self, task: Task, params: Params, key: jax.Array) -> AutoState:
         return AutoState.blank(task, params)
 
@@ -100,7 +128,10 @@ class Auto(Method):
         return Survey(anchors=True)
 
     def measure(self, state: AutoState, seen: Seen, anchors: Anchors | None) -> Measures:
-        return outputs(seen)
+        measures = outputs(seen)
+        if self.selection == "divergence" and anchors and state.thresholds is None:
+            measures["divergence"] = drawing.divergences(seen, anchors)
+        return measures
 
     def review(
         self, state: AutoState, task: Task, round: int, evidence: Evidence, params: Params
@@ -113,61 +144,76 @@ class Auto(Method):
                 state = reviewing.keep_start(self, review.state, evidence, params)
             return state._replace(alarm=np.int32(review.alarm)), state.kept
         state = reviewing.adopt(self, review, task, round, evidence, params)
-        params = state.kept
+        params, last = state.kept, self.label_rounds(task) + self.rounds
         # A fine-tuned encoder already fits its own pseudo-labels, so the student starts afresh.
-        if (
-            round == 1
-            and self.rounds
-            and self.restart
-            and task.sentence_encoder
-            and evidence.origin
-        ):
+        if round == 1 <= last and self.restart and task.sentence_encoder and evidence.origin:
             params = {**evidence.origin, "head": params["head"]}
+        if round <= last and self.is_contrastive(task):
+            params = {**params, "head": self._prototypes(state, task, round, evidence)}
         return state, params
+
+    def _prototypes(self, state: AutoState, task: Task, round: int, evidence: Evidence) -> Params:
+        """The head for a round. The pool joins the prototypes when the round trains on it."""
+        rows, classes = state.in_use, np.eye(task.classes)
+        targets = state.targets[rows] * (round > self.label_rounds(task))
+        members = [classes[evidence.anchors.labels]] if evidence.anchors else []
+        members.append(targets * classes[targets.argmax(axis=1)])
+        embeddings = stacked(evidence, rows)
+        variance = float(embeddings.var(axis=0).sum())
+        if self.descriptions and evidence.descriptions is not None:
+            embeddings, members = (
+                np.vstack([embeddings, evidence.descriptions]),
+                [*members, classes],
+            )
+        return contrastive.prototype_head(embeddings, np.vstack(members), variance)
 
     def plan(
         self, state: AutoState, task: Task, round: int, measures: Measures, key: jax.Array
     ) -> tuple[AutoState, Plan | None]:
-        if state.alarm or round > self.rounds:
+        if state.alarm or round > self.label_rounds(task) + self.rounds:
             return state, None
-        rows, scores = state.in_use, np.zeros(task.pool, np.float32)
-        if not task.multi_label:  # There the targets are calibrated, so every row counts alike.
-            scores = -np.log(np.maximum(state.targets.max(axis=1), 1 / task.classes))
-        count, chosen = min(self.drawn_rows, len(rows)), np.zeros(task.pool, bool)
-        labels = np.asarray(state.pool.logits).argmax(axis=1)
-        labels[rows] = state.targets[rows].argmax(axis=1)
-        is_ranked = count < len(rows) and not task.multi_label
-        odds = odds_by_class(scores[rows], labels[rows]) if is_ranked else np.ones(len(rows))
-        chosen[rows] = kernels.sample_without_replacement(key, odds, count)
-        predicted = np.bincount(measures["logits"].argmax(axis=1), minlength=task.classes)
+        logits = measures["logits"] if round == 1 else state.pool.logits
+        predicted = np.bincount(logits.argmax(axis=1), minlength=task.classes)
         stats: dict[str, Any] = {"predicted_counts": predicted}
         if round > 1:
             stats["agreement"] = state.agreement
         elif task.prior:
             stats["prior_gap"] = guard.drift(predicted / task.pool, np.array(task.prior))
-        epochs = min(self.drawn_rows // count, MOST_EPOCHS)
-        weights = self._weights(scores, chosen)
-        return state, Plan(chosen, labels, weights, epochs, stats=stats, scores=scores)
 
-    def _weights(self, losses: np.ndarray, chosen: np.ndarray) -> Array:
-        """GNC's weights at the end of its schedule, where `mu` is 1."""
-        if self.robust_cost == "none":
-            return np.ones(len(losses))
-        schedule = kernels.gnc(self.robust_cost, self.c_bar)
-        shift = schedule.update(losses, schedule.init(len(losses)), chosen).eps
-        return kernels.sgm_weights(losses, 1.0, self.c_bar, shift)
+        rows, chosen = state.in_use, np.zeros(task.pool, bool)
+        labels = np.asarray(state.pool.logits).argmax(axis=1)
+        labels[rows] = state.targets[rows].argmax(axis=1)
+        if round <= self.label_rounds(task):
+            steps = contrastive.steps_for(task.labeled + task.classes)
+            return state, Plan(chosen, labels, np.ones(task.pool), steps=steps, stats=stats)
+
+        losses = np.zeros(task.pool, np.float32)
+        if not task.multi_label:  # There the targets are calibrated, so every row counts alike.
+            losses = -np.log(np.maximum(state.targets.max(axis=1), 1 / task.classes))
+        scores = losses * (self.selection != "random")
+        if self.selection == "divergence" and "divergence" in measures:
+            scores = measures["divergence"]
+        count, epochs = self.draw_size(task, len(rows))
+        chosen[rows] = drawing.draw(key, scores[rows], labels[rows] * (not task.multi_label), count)
+        weights = drawing.gnc_weights(losses, chosen, self.robust_cost, self.c_bar)
+        return state, Plan(chosen, labels, weights, epochs, stats=stats, scores=scores)
 
     def loss(
         self, model: Model, state: AutoState, batches: dict[str, Batch], key: jax.Array, step: Step
     ) -> tuple[jax.Array, Metrics]:
         found = dict(zip(batches, model.together(*batches.values(), key=key), strict=True))
         drawn = batches["drawn"]
-        targets = jnp.asarray(state.targets)[drawn.index]
-        soft_loss = optax.softmax_cross_entropy if state.thresholds is None else cross_entropy
-        loss = drawn.mean(drawn.weights * soft_loss(found["drawn"].logits, targets))
+        logits = found["drawn"].logits
+        if state.thresholds is not None:
+            losses = cross_entropy(logits, jnp.asarray(state.targets)[drawn.index])
+        elif self.contrastive:
+            losses = cross_entropy(logits, drawn.labels)
+        else:
+            losses = optax.softmax_cross_entropy(logits, jnp.asarray(state.targets)[drawn.index])
+        loss = drawn.mean(drawn.weights * losses)
         if labeled := batches.get("labeled"):
-            known = labeled.mean(cross_entropy(found["labeled"].logits, labeled.labels))
-            loss += _LABELED_SHARE * (known - loss)
+            losses = cross_entropy(found["labeled"].logits, labeled.labels)
+            loss += _LABELED_SHARE * (labeled.mean(labeled.weights * losses) - loss)
         return loss, {}
 
     def final_params(self, state: AutoState, params: Params) -> Params:
@@ -183,12 +229,3 @@ class Auto(Method):
 
     def findings(self, state: AutoState) -> Findings:
         return state.findings()
-
-
-def odds_by_class(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """NeST's odds, rescaled so that each class keeps its share of the rows.
-
-    A rare class has the least confident rows, so odds over the whole pool would hardly draw it.
-    """
-    odds = np.asarray(kernels.selection_probs(scores)) + 1e-9
-    return odds * (np.bincount(labels)[labels] / np.bincount(labels, odds)[labels])

@@ -11,7 +11,7 @@ from jaxst.methods.auto import calibration, guard
 from jaxst.methods.auto.guard import Alarm
 from jaxst.methods.auto.held_out import HeldOut
 from jaxst.methods.auto.inputs import distinct_rows, gather, stacked
-from jaxst.methods.auto.labeling import fit_head, label_pool
+from jaxst.methods.auto.labeling import fit_head, label_again, label_pool
 from jaxst.methods.auto.state import AutoState
 from jaxst.methods.records import Evidence, Task
 from jaxst.training.model import Outputs, Params
@@ -64,22 +64,29 @@ def first_review(auto: "Auto", state: AutoState, task: Task, evidence: Evidence)
 
 
 def later_review(auto: "Auto", state: AutoState, task: Task, evidence: Evidence) -> Review:
-    """Averages the student's predictions with the earlier pseudo-labels."""
+    """Averages the earlier pseudo-labels with those that the trained encoder gives."""
     rows = state.in_use
     earlier, logits = state.targets[rows], evidence.measures["logits"][rows]
     if task.multi_label:
         latest = expit(logits)
         agreement = row_f1(earlier >= state.thresholds, latest >= state.thresholds).mean()
-        alarm = guard.check_agreement(agreement, len(rows))
-    else:
-        latest = softmax(logits * calibration.scale(logits, state.confidence), axis=1)
-        before, after = earlier.argmax(axis=1), latest.argmax(axis=1)
-        agreement, alarm = np.mean(before == after), guard.check_round(before, after, task.classes)
-        alarm = guard.check_labels(evidence, HeldOut(*state.held_out)) or alarm
-    targets = np.asarray(kernels.score_ema(earlier, latest, auto.m)) + 1e-9
-    state = state.with_targets(rows, targets)._replace(agreement=np.float32(agreement))
-    is_single = task.linear_head and not task.multi_label
-    return Review(state, _refitted(auto, state, task, evidence) if is_single else None, alarm)
+        targets = np.asarray(kernels.score_ema(earlier, latest, auto.m)) + 1e-9
+        state = state.with_targets(rows, targets)._replace(agreement=np.float32(agreement))
+        return Review(state, None, guard.check_agreement(agreement, len(rows)))
+
+    if auto.is_contrastive(task):
+        logits = np.log(label_again(auto, task, evidence, state) + 1e-12)
+    logits = logits * calibration.scale(logits, state.confidence)
+    before, after = earlier.argmax(axis=1), logits.argmax(axis=1)
+    alarm = guard.check_labels(evidence, HeldOut(*state.held_out))
+    alarm = alarm or guard.check_round(before, after, task.classes, float(state.accuracy))
+    logits = np.asarray(kernels.score_ema(np.log(earlier + 1e-12), logits, auto.m))
+    targets = softmax(logits * calibration.scale(logits, state.confidence), axis=1) + 1e-9
+    state = state.with_targets(rows, targets)
+    state = state._replace(agreement=np.float32(np.mean(before == after)))
+    return Review(
+        state, _refitted(auto, state, task, evidence) if task.linear_head else None, alarm
+    )
 
 
 def keep_start(auto: "Auto", state: AutoState, evidence: Evidence, params: Params) -> AutoState:

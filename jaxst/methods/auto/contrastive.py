@@ -1,0 +1,48 @@
+"""A contrastive loss against class prototypes: each text is pulled to its class's mean embedding.
+
+The loss is the cross-entropy of a head that holds the prototypes. Every class is in the softmax of
+every row, so confusable classes meet without being in one batch, and a row's loss needs no others.
+"""
+
+import numpy as np
+
+from jaxst.data.batches import Source
+from jaxst.data.tokenizing import Corpus, joined
+from jaxst.training.model import Params
+
+# At this temperature even a right answer has a loss, so the encoder moves the classes apart.
+_TEMPERATURE = 0.25
+_STEPS_PER_ROOT = 3
+# A class counts as if it had this part of the mean class's rows besides its own.
+_SMOOTHING = 0.25
+
+
+def prototype_head(embeddings: np.ndarray, members: np.ndarray, variance: float) -> Params:
+    """A head whose logits are `-|embedding - prototype|**2 / (2 * temperature * variance)`.
+
+    Args:
+      embeddings: [rows, width].
+      members: [rows, classes], each row's weight in each class's prototype.
+      variance: the total variance of the pool's embeddings, which differs between encoders.
+    """
+    members = members + 1e-9  # A class without rows gets the mean of them all.
+    prototypes = members.T @ embeddings / members.sum(axis=0)[:, None]
+    centre = prototypes.mean(axis=0)
+    kernel = (prototypes - centre) / (_TEMPERATURE * variance + 1e-9)
+    bias = -np.sum(kernel * (prototypes + centre), axis=1) / 2
+    return {"kernel": kernel.T.astype(np.float32), "bias": bias.astype(np.float32)}
+
+
+def examples(labeled: Source, descriptions: Corpus | None, classes: int) -> Source:
+    """The labeled rows and a row for each description, weighted so that rare classes count too."""
+    corpus, labels, _ = labeled
+    assert labels is not None
+    if descriptions is not None:
+        corpus, labels = joined(corpus, descriptions), np.append(labels, np.arange(classes))
+    weights = 1 / (np.bincount(labels)[labels] + _SMOOTHING * len(labels) / classes)
+    return Source(corpus, labels, weights / weights.mean())
+
+
+def steps_for(rows: int) -> int:
+    """How long to train on `rows` labeled rows alone: 12 steps for 16, and 95 for 1,000."""
+    return round(_STEPS_PER_ROOT * rows**0.5)
