@@ -93,7 +93,7 @@ def keep_start(auto: "Auto", state: AutoState, evidence: Evidence, params: Param
     """Keeps the warm start. Its scale comes from the held-out rows, since the pool is suspect."""
     unseen = HeldOut(*state.held_out).at_start
     state = state._replace(
-        kept=params, pool=Outputs(**evidence.measures), held_out=np.stack(HeldOut(unseen, unseen))
+        kept=params, pool=_outputs(evidence), held_out=np.stack(HeldOut(unseen, unseen))
     )
     if not auto.calibrate or np.isnan(state.start_accuracy):
         return state
@@ -106,7 +106,7 @@ def adopt(
     auto: "Auto", review: Review, task: Task, round: int, evidence: Evidence, params: Params
 ) -> AutoState:
     """Keeps `params` under the review's head, and calibrates them."""
-    (state, head, _), seen = review, Outputs(**evidence.measures)
+    (state, head, _), seen = review, _outputs(evidence)
     rows = state.in_use
     is_large = auto.calibrate and len(rows) >= guard.FEWEST_ROWS
     is_calibrated = is_large and not np.isnan(state.accuracy)
@@ -133,6 +133,10 @@ def adopt(
     if round > 1:
         accuracy /= accuracy + _STUDENT_ODDS * (1 - accuracy)
     return state.scaled(calibration.scale(np.asarray(seen.logits)[rows], accuracy))
+
+
+def _outputs(evidence: Evidence) -> Outputs:
+    return Outputs._make(evidence.measures[name] for name in Outputs._fields)
 
 
 def _labels(task: Task, evidence: Evidence) -> np.ndarray:
