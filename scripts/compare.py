@@ -118,12 +118,24 @@ CASES = {
     "nlupp_banking": Case("nlupp_banking", 0, split={"labeled": 200}),
     "goemotions": Case("goemotions", 0, split={"labeled": 300}),
     "bbc": Case("bbc", 8, pool=200, test=300),
-    "bbc-windows": Case("bbc", 8, flags=("--windows", "4"), pool=200, test=300),
+    "bbc-cut": Case("bbc", 8, flags=("--max-length", "128"), pool=200, test=300),
     "agnews_votes-majority": Case("agnews_votes", 3, flags=WEAK, rewrite=majority),
 }
 for name in ("agnews_crowd", "agnews_rules", "mr_llm", "agnews_votes"):
     CASES[name], CASES[f"{name}-ignored"] = Case(name, 3, flags=WEAK), Case(name, 3)
     CASES[f"{name}-trusted"] = Case(name, 3, flags=("--method", "supervised"), rewrite=trusting)
+SMALL = (
+    *("agnews", "amazon_cf", "atis", "banking77", "chemprot", "cr", "developer_tone", "fomc"),
+    *("hwu64", "issue_type", "medical", "sms_spam", "sst5", "stackoverflow", "subjectivity"),
+    *("suggestions", "unfair_clauses"),
+)
+for name in SMALL:
+    per_class = 5 if name in ("banking77", "hwu64") else 8
+    CASES[f"{name}-small"] = Case(name, per_class, pool=1000, test=500)
+CASES["clinc150-small"] = Case("clinc150", 5, flags=NONE, pool=1500, test=1000, split=KNOWN)
+CASES["cr-named-small"] = Case(
+    "cr", 0, False, flags=("--teacher.tokens", "30000"), pool=1000, test=500
+)
 
 
 def prepare(case: Case, data: Path, split: Path, seed: int) -> None:
@@ -192,12 +204,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path, help="a folder with a folder for each set")
     parser.add_argument("out", type=Path)
-    parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(["small", *CASES]))
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--systems", nargs="+", choices=SYSTEMS, default=["jaxst"])
     parser.add_argument("--flags", default="", help="for jaxst, as in --flags='--auto.rounds 0'")
     parser.add_argument("--reuse", action="store_true", help="share embeddings between runs")
     args = parser.parse_args()
+    if "small" in args.cases:
+        args.cases = [c for c in args.cases if c != "small"] + [f"{name}-small" for name in SMALL]
     if unknown := set(args.cases) - CASES.keys():
         parser.error(f"there is no case {unknown.pop()}")
 

@@ -17,15 +17,21 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 @pytest.fixture(scope="session", autouse=True)
 def _private_caches(tmp_path_factory):
-    """Subprocesses share compiled steps with each other, and leave the user's cache alone."""
-    os.environ["JAX_COMPILATION_CACHE_DIR"] = str(tmp_path_factory.mktemp("compiled"))
+    """A worker and its subprocesses compile each program once, and leave the user's cache alone."""
+    import jax
+
+    folder = str(tmp_path_factory.mktemp("compiled"))
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = folder
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
+    jax.config.update("jax_compilation_cache_dir", folder)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
 
 
 @pytest.fixture
 def change_defaults(monkeypatch):
     """Acts as a later release would: gives settings other defaults, and changes derived ones."""
     from jaxst import config
+    from jaxst.data import windows
     from jaxst.engine import finetune
     from jaxst.task import heads
 
@@ -33,6 +39,7 @@ def change_defaults(monkeypatch):
         parse, for_task = config.parse, finetune.FinetuneConfig.for_task
         monkeypatch.setattr(config, "parse", lambda *layers: parse(settings, *layers))
         monkeypatch.setattr(heads, "_MAX_LENGTH", 6)
+        monkeypatch.setattr(windows, "LENGTHS", (6,))
         monkeypatch.setattr(
             finetune.FinetuneConfig,
             "for_task",

@@ -300,7 +300,8 @@ def _resolved(
         only_probes = only_probes or (start.new_head and is_plain)
         is_contrastive = isinstance(task.method, Auto) and task.method.contrastive
         if is_contrastive and not config.multi_label and (only_probes or not labeled):
-            optimizer = optimizer.for_prototypes(architecture)
+            voted = int(task.votes.pool.any(axis=(1, 2)).sum()) if task.votes else 0
+            optimizer = optimizer.for_prototypes(architecture, labeled + voted)
     if only_probes:
         defaults = defaults._replace(folds=1, epochs=0, min_steps=0)
     has_nli_head = entailment or (spec.judges_suppositions and not start.new_head)

@@ -14,6 +14,7 @@ from jaxst.models import Architecture
 from jaxst.training.model import Params
 
 _WARMUP_SHARE = 0.1
+_PLENTY_OF_LABELS = 1000
 
 
 @options
@@ -54,12 +55,16 @@ class OptimizerConfig:
             freeze_layers=frozen,
         )
 
-    def for_prototypes(self, architecture: Architecture) -> "OptimizerConfig":
-        """A copy for contrastive training, in which only the top third of the layers learns."""
+    def for_prototypes(self, architecture: Architecture, labels: int) -> "OptimizerConfig":
+        """A copy for contrastive training on so many `labels`, which may be weak ones.
+
+        A few labels would distort the whole encoder, so they train only its top third. The steps
+        of all trained layers add up, so if more layers are asked for, they take a lower rate.
+        """
         layers = architecture.num_layers
-        frozen = 2 * layers // 3 if self.freeze_layers is None else self.freeze_layers
-        # The steps of all trained layers add up, so more layers take a lower rate.
-        factor = 2 * (layers / 3 / max(layers - frozen, 1)) ** 0.75
+        usual = 0 if labels >= _PLENTY_OF_LABELS else 2 * layers // 3
+        frozen = usual if self.freeze_layers is None else self.freeze_layers
+        factor = 2 * ((layers - usual) / max(layers - frozen, 1)) ** 0.75
         own = self.for_model(architecture, False, factor, frozen)
         # At the encoder's rate, the prototypes in the head hardly move.
         head_rate = self.head_learning_rate or own.learning_rate

@@ -51,3 +51,11 @@ def test_epochs_cover_the_chosen_texts_in_new_orders_and_repeat_by_seed():
     assert np.mean([len(step) for step in first]) == pytest.approx(16, abs=2)
     assert first != second
     assert orders((0,)) == [first, second] != orders((1,))
+
+
+def test_short_texts_get_rows_of_their_own_if_that_pays_for_compiling_them():
+    lengths = np.append(np.random.default_rng(0).integers(8, 25, 5000), [120] * 20)
+    short, long = packing.buckets(lengths, 6000)
+    assert short.length <= 48 < 120 <= long.length
+    assert packing.bucket_of(np.array([short.length, 49]), (short, long)).tolist() == [0, 1]
+    assert packing.buckets(lengths, 10**6) == (packing.row_shape(lengths),)

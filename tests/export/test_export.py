@@ -55,6 +55,10 @@ CASES = {
     "pairs": lambda: linear(is_pair=True, prefix="query: "),
     "head-tail": lambda: linear(truncation="head-tail"),
     "windows": lambda: linear(prefix="query: ", windows=3),
+    "as few windows as needed": lambda: linear(prefix="query: ", windows=3, overlap=False),
+    "windows and several labels": lambda: linear()._replace(
+        spec=Spec(CLASSES, False, Wording(64, windows=2, overlap=False), thresholds=(0.5,) * 3)
+    ),
     "none class": lambda: deciding(none_class=2),
     "several labels": lambda: deciding(thresholds=(0.1, 0.5, 0.9)),
     "hypotheses": lambda: entailment(Template()),

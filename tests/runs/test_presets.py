@@ -50,7 +50,7 @@ def changed_layers(run, settings):
 
 @pytest.mark.parametrize(
     ("effort", "rounds", "changed"),
-    [("quick", 0, [False, False]), ("normal", 1, [False, True]), ("thorough", 2, [True, True])],
+    [("quick", 0, [False, False]), ("normal", 2, [False, True]), ("thorough", 3, [True, True])],
 )
 def test_the_effort_sets_the_rounds_and_the_layers_that_learn(settings, effort, rounds, changed):
     run = jaxst.train(settings, effort=effort)
@@ -98,18 +98,25 @@ def test_the_expected_time_is_printed_and_grows_with_the_effort(settings, capsys
     assert 2 * quick < normal < thorough
 
 
+def test_long_texts_come_in_smaller_batches_unless_they_are_cut(settings, tmp_path):
+    (tmp_path / "long.txt").write_text("".join(f"{'rain fog ' * 100}{row}\n" for row in range(40)))
+    settings = settings | {"unlabeled": tmp_path / "long.txt"}
+    whole, cut = (dry_run(settings, {"data.max_length": n}).config.auto for n in (None, 64))
+    assert (whole.batch_size, whole.drawn_rows) == (cut.batch_size // 2, cut.drawn_rows // 2)
+
+
 def test_accelerators_use_more_of_a_large_pool_unless_the_user_says(settings):
     def sizes(accelerators, **given):
         auto = dry_run(settings, {"auto": given}, accelerators=accelerators).config.auto
         return auto.pool_rows, auto.drawn_rows, auto.batch_size
 
-    assert sizes(1) == sizes(0) == (6000, 1800, 24)
+    assert sizes(1) == sizes(0) == (6000, 1200, 24)
     settings = settings | {"unlabeled": settings["unlabeled"] + ".txt"}
     with open(settings["unlabeled"], "w") as file:
         file.writelines(f"rain {row}\n" for row in range(30_000))
-    assert sizes(0) == (6000, 1800, 24)
-    assert sizes(1) == (24_000, 7200, 96)
-    assert sizes(8, batch_size=10) == (30_000, 9000, 10)
+    assert sizes(0) == (6000, 1200, 24)
+    assert sizes(1) == (24_000, 4800, 96)
+    assert sizes(8, batch_size=10) == (30_000, 6000, 10)
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,18 @@
 """Long texts, read in windows."""
 
+import jax
 import numpy as np
 import pytest
 
 import jaxst
 from jaxst import JaxstError
+from jaxst.data import windows
 from jaxst.data.tokenizing import Wording, tokenize
+from jaxst.features import Encoder
 from jaxst.models import load_pretrained
+from jaxst.runs.pipeline import dry_run
+from jaxst.training import passes
+from jaxst.training.compute import ComputeConfig
 from tests import toy
 
 
@@ -46,14 +52,77 @@ def test_windows_find_a_deciding_sentence_that_comes_last(settings, tmp_path):
             call()
 
 
-@pytest.mark.parametrize(("words", "is_cut"), [(3, False), (9, False), (18, False), (19, True)])
-def test_windows_are_evenly_spaced_from_the_first_word_to_the_last(settings, words, is_cut):
+def test_by_default_a_text_is_read_to_its_end(task):
+    def rows(count, seed):
+        return [("w1 w2 " * 70 + text, label) for text, label in decided_last(count, seed)]
+
+    given = {"labeled": rows(10, 0), "unlabeled": toy.texts(rows(20, 1)), "test": rows(20, 2)}
+    usual = {"model": task["config"]["model"], "effort": "quick", "log": {"progress": False}}
+    metrics = jaxst.train(usual, **given).metrics
+    assert (metrics["truncated"]["test"], metrics["warnings"]) == (0, [])
+    assert metrics["test"]["accuracy"] > 0.9
+
+
+@pytest.mark.parametrize(
+    ("data", "expected"),
+    [
+        ({}, (128, 16)),
+        ({"windows": 2}, (128, 2)),
+        ({"max_length": 20}, (20, 1)),
+        ({"truncation": "head-tail"}, (128, 1)),
+    ],
+)
+def test_saying_where_to_cut_turns_the_windows_off(task_files, data, expected):
+    wording = dry_run(task_files["config"], {"data": data}).spec.wording
+    assert (wording.max_length, wording.windows) == expected
+
+
+@pytest.mark.parametrize(
+    ("long_texts", "limit", "length"), [(5, 512, 128), (20, 512, 512), (20, 300, 300), (0, 64, 64)]
+)
+def test_a_window_holds_most_of_the_texts(long_texts, limit, length):
+    assert windows.window_length(np.repeat([30, 400], [100, long_texts]), limit) == length
+
+
+@pytest.mark.parametrize(
+    ("words", "overlap", "spans", "is_cut"),
+    [
+        (3, True, [(0, 3)], False),
+        (9, True, [(0, 6), (1, 7), (3, 9)], False),
+        (3, False, [(0, 3)], False),
+        (9, False, [(0, 5), (4, 9)], False),
+        (18, False, [(0, 6), (6, 12), (12, 18)], False),
+        (20, False, [(0, 6), (7, 13), (14, 20)], True),
+    ],
+)
+def test_windows_are_evenly_spaced_from_the_first_word_to_the_last(
+    settings, words, overlap, spans, is_cut
+):
     tokenizer, text = load_pretrained(settings["model"]).tokenizer, " ".join(toy.FILLERS[:words])
-    corpus = tokenize([text], tokenizer, Wording(8, windows=3))
-    windows = [tokenizer.decode(corpus.tokens(0, view)[0].tolist()).split() for view in range(3)]
-    starts = [0, max(words - 6, 0) // 2, max(words - 6, 0)]
-    assert windows == [toy.FILLERS[start : min(start + 6, words)] for start in starts]
-    assert corpus.truncated == is_cut
+    corpus = tokenize(["w1", text], tokenizer, Wording(8, windows=3, overlap=overlap))
+    read = corpus.tokens(1)[0].reshape(corpus.windows[1], -1).tolist()
+    assert [tokenizer.decode(ids).split() for ids in read] == [toy.FILLERS[a:b] for a, b in spans]
+    assert (corpus.truncated, corpus.costs[0]) == (is_cut, 3)
+
+
+def test_a_pass_measures_the_mean_of_a_texts_windows(settings):
+    encoder, parts = Encoder(settings["model"]), ["rain fog w1 w2", "golf w3 judo w4", "w5 w6"]
+    tokenizer, compute = encoder.pretrained.tokenizer, ComputeConfig()
+    wording = Wording(6, windows=4, overlap=False)
+
+    def measured(texts):
+        def measure(seen):
+            found = {"row": seen.index, "largest": seen.embeddings.max(axis=1)}
+            return passes.outputs(seen) | found | {"sampled": seen.sampled_logits.swapaxes(0, 1)}
+
+        corpus, key = tokenize(texts, tokenizer, wording), jax.random.key(0)
+        return passes.run_pass(encoder.model, corpus, measure, compute, dropout_passes=2, key=key)
+
+    alone, whole = measured(parts), measured([parts[2], " ".join(parts[:2]), parts[2]])
+    mean = alone["embeddings"][:2].mean(axis=0)
+    np.testing.assert_allclose(whole["embeddings"][:2], [alone["embeddings"][2], mean], atol=1e-5)
+    assert whole["largest"][1] == pytest.approx(mean.max(), abs=1e-5)
+    assert (whole["row"].tolist(), whole["sampled"].shape) == ([0, 1, 2], (3, 2, 2))
 
 
 def test_pairs_are_refused(settings):

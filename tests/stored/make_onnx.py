@@ -20,6 +20,7 @@ TEXTS = [*PROBES, " ".join(PROBES * 6)]
 EXPORTS = {
     "plain": ("finished/model", {}),
     "windows": ("finished/model", {"windows": 3}),
+    "whole": ("finished/model", {"windows": 16, "overlap": False, "max_length": 32}),
     "entailment": ("entailment", {}),
     "head-tail": ("finished/model", {"truncation": "head-tail"}),
 }

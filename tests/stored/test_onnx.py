@@ -25,7 +25,15 @@ def card_class(folder):
 
 
 @pytest.mark.parametrize(
-    ("number", "name"), [(1, "plain"), (1, "windows"), (1, "entailment"), (2, "head-tail")]
+    ("number", "name"),
+    [
+        (1, "plain"),
+        (1, "windows"),
+        (1, "entailment"),
+        (2, "head-tail"),
+        (3, "whole"),
+        (3, "windows"),
+    ],
 )
 def test_a_folder_runs_with_todays_code_and_with_its_own(number, name, tmp_path):
     folder = unpacked(number, tmp_path) / name
@@ -38,3 +46,10 @@ def test_a_folder_runs_with_todays_code_and_with_its_own(number, name, tmp_path)
 def test_the_code_of_format_1_refuses_a_folder_whose_cut_it_would_ignore(tmp_path):
     with pytest.raises(KeyError):
         card_class(unpacked(1, tmp_path) / "plain")(unpacked(2, tmp_path) / "head-tail")
+
+
+def test_the_code_of_format_1_reads_the_first_window_of_a_text(tmp_path):
+    folder = unpacked(3, tmp_path) / "whole"
+    found = card_class(unpacked(1, tmp_path) / "plain")(folder).predict_proba(TEXTS)
+    expected = json.loads((folder / "expected.json").read_text())
+    np.testing.assert_allclose(found[:-1], expected[:-1], atol=1e-4)

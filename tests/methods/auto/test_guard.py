@@ -22,7 +22,15 @@ def classes(*sizes):
     ],
 )
 def test_a_round_is_judged_by_what_it_did_to_the_pool(before, after, alarm):
-    assert guard.check_round(before, after, 3) == alarm
+    assert guard.check_round(before, after, 3, np.nan) == guard.check_round(before, after, 3, 0.95)
+    assert guard.check_round(before, after, 3, np.nan) == alarm
+
+
+def test_a_round_may_change_as_many_rows_as_were_wrong_but_not_merge_the_classes():
+    before, after = classes(80, 10, 10), classes(90, 10, 0)
+    assert guard.check_round(before, after, 3, 0.95) == Alarm.VANISHED
+    assert guard.check_round(before, after, 3, 0.75) == Alarm.NONE
+    assert guard.check_round(before, classes(100), 3, 0.75) == Alarm.ONE_CLASS
 
 
 def test_pseudo_labels_may_not_merge_the_classes_that_the_model_saw():

@@ -10,7 +10,7 @@ from scipy.special import softmax
 from jaxst import labeler
 from jaxst.methods import Auto, Evidence, Task
 from jaxst.methods.auto.guard import Alarm
-from jaxst.methods.auto.method import odds_by_class
+from jaxst.methods.auto.drawing import odds_by_class
 from jaxst.training.probe import head_logits
 from tests.methods.auto.worlds import (
     CENTRES,
@@ -211,11 +211,16 @@ def test_an_option_changes_the_pseudo_labels(change):
 
 
 def test_earlier_pseudo_labels_count_after_a_round():
-    evidence, _ = world()
+    evidence, truth = world()
     first, task, blank = review(evidence), task_of(evidence), blank_params(evidence)
-    latest, mixed = (Auto(m=m).review(first, task, 2, evidence, blank)[0].targets for m in (1, 0.6))
-    np.testing.assert_array_equal(latest.argmax(1), evidence.measures["logits"].argmax(1))
-    np.testing.assert_allclose(mixed, 0.6 * latest + 0.4 * first.targets, atol=1e-5)
+    moved = evidence.measures | {"embeddings": points(truth, np.random.default_rng(1))}
+    later = evidence._replace(measures=moved)
+    kept, mixed, latest = (Auto(m=m).review(first, task, 2, later, blank)[0] for m in (0, 0.5, 1))
+    np.testing.assert_allclose(kept.targets, first.targets, atol=1e-2)
+    assert np.mean(latest.targets.argmax(1) != first.targets.argmax(1)) > 0.1
+    # The two sets of embeddings have their own noise, so together they are right more often.
+    alone = max(accuracy(state.targets, truth) for state in (first, latest))
+    assert accuracy(mixed.targets, truth) > alone + 0.03
 
 
 def test_the_draw_favours_sure_rows_and_the_weights_follow_confidence():
@@ -241,11 +246,11 @@ def test_a_rare_class_is_drawn_although_its_rows_are_the_least_sure():
     state = review(evidence).with_targets(np.arange(POOL), targets)
     task, key = Task(CLASSES, 18, POOL), jax.random.key(0)
     chosen = np.asarray(Auto(drawn_rows=200).plan(state, task, 1, evidence.measures, key)[1].chosen)
-    assert chosen[:30].mean() == pytest.approx(200 / POOL, rel=0.5)
+    assert chosen[:30].mean() > chosen[30:].mean()
 
 
-def test_each_class_keeps_its_share_of_the_odds_and_favours_its_sure_rows():
+def test_each_class_gets_odds_by_the_root_of_its_size_and_favours_its_sure_rows():
     odds = odds_by_class(np.array([0.1, 0.2, 0.3, 0.8, 0.9]), np.array([0, 0, 0, 1, 1]))
-    np.testing.assert_allclose([odds[:3].sum(), odds[3:].sum()], [3, 2], rtol=1e-5)
+    np.testing.assert_allclose([odds[:3].sum(), odds[3:].sum()], np.sqrt([3, 2]), rtol=1e-5)
     assert odds[0] > odds[1] > odds[2]
     assert odds[3] > odds[4]

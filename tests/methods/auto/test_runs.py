@@ -43,7 +43,7 @@ def test_auto_is_the_default_and_learns(done, task):
     metrics = done[1].metrics
     assert config.parse({}).method == metrics["method"] == "auto"
     assert metrics["rounds"][0]["steps"] == 0
-    assert metrics["rounds"][1]["chosen"] == 60
+    assert [summary["chosen"] for summary in metrics["rounds"][1:]] == [0, 60]
     assert sum(metrics["class_prior"].values()) == pytest.approx(1, abs=1e-4)
     assert "stopped" not in metrics
     # The shared task's pool of 101 rows is too small to add anything to its labels.
@@ -157,8 +157,8 @@ def test_the_audit_has_every_pool_row_under_the_saved_model(task, tmp_path):
     confidence = [float(row["confidence"]) for row in rows]
     np.testing.assert_allclose(confidence, run.model.predict_proba(pool).max(axis=1), atol=2e-4)
     assert sum(row["score"] != "" for row in rows) == 80
-    chosen = [row for row in rows if row["round"] == "1"]
-    assert len(chosen) == 60
+    chosen = [row for row in rows if row["round"] == "2"]
+    assert len(chosen) == 0.7 * 80
     assert all(0 < float(row["weight"]) <= 1 for row in chosen)
     assert np.mean([row["trained_as"] == row["pseudo_label"] for row in chosen]) > 0.9
     for row in rows:
@@ -228,7 +228,8 @@ def test_each_rounds_rows_can_be_written_under_their_numbers_in_the_file(task, f
     assert not (finished[0] / "rounds").exists()
     rows = task["rows"] | {"unlabeled": ["", *task["rows"]["unlabeled"]]}
     train(task | {"rows": rows}, auto={"pool_rows": 80}, report={"rounds": True}, out=tmp_path)
-    [file] = (tmp_path / "rounds").iterdir()
+    on_labels, file = sorted((tmp_path / "rounds").iterdir())
+    assert not table(on_labels)
     audited = [row for row in table(tmp_path / "audit.csv") if row["round"]]
     assert [(row["row"], row["pseudo_label"]) for row in table(file)] == [
         (row["row"], row["trained_as"]) for row in audited
@@ -254,10 +255,11 @@ def test_the_student_starts_from_the_encoder_as_it_came(task):
     assert optax.tree.norm(optax.tree.sub(encoder(auto={"restart": False}), origin)) > 0.01
 
 
-def test_an_interrupted_run_ends_bit_for_bit(done, task, tmp_path):
-    interrupt(task["config"], tmp_path, 2, **task["rows"], **SETTINGS)
+@pytest.mark.parametrize("step", [2, 17], ids=["on the labels", "on the pool"])
+def test_an_interrupted_run_ends_bit_for_bit(done, task, tmp_path, step):
+    interrupt(task["config"], tmp_path, step, **task["rows"], **SETTINGS)
     train(task, out=tmp_path)
-    assert_unbroken(tmp_path, done[0], resumed_from=2)
+    assert_unbroken(tmp_path, done[0], resumed_from=step)
     for name in ("audit.csv", "suspect_labels.csv"):
         assert (tmp_path / name).read_text() == (done[0] / name).read_text()
 
@@ -275,8 +277,8 @@ def test_single_words_count_as_evidence(task):
 
 def test_more_rounds_report_their_agreement(task):
     rounds = train(task, auto={"rounds": 2}).metrics["rounds"]
-    assert len(rounds) == 3
-    assert rounds[2]["agreement"] > 0.8
+    assert len(rounds) == 4
+    assert rounds[3]["agreement"] > 0.8
 
 
 @pytest.mark.parametrize(("labeled", "pool"), [(3, 1), (4, 2), (6, 101)])

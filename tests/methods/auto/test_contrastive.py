@@ -1,0 +1,123 @@
+"""Training against prototypes, and the round on the labels alone."""
+
+import jax
+import numpy as np
+import pytest
+
+import jaxst
+from jaxst.methods import Auto, Task
+from jaxst.methods.auto import contrastive
+from jaxst.runs.pipeline import dry_run
+from jaxst.training import frozen
+from jaxst.training.probe import head_logits
+from tests import toy
+from tests.methods.auto.worlds import POOL, blank_params, review, task_of, world
+from tests.resuming import assert_unbroken, interrupt
+
+SETTINGS = {"method": "auto", "auto.batch_size": 9, "auto.drawn_rows": 60, "finetune.steps": None}
+
+
+def test_the_head_scores_the_distance_to_each_classs_mean():
+    rng = np.random.default_rng(0)
+    rows, labels = rng.normal(3, size=(12, 5)), np.arange(12) % 3
+    head = contrastive.prototype_head(rows, np.eye(3)[labels], variance=2.0)
+    means = np.stack([rows[labels == c].mean(axis=0) for c in range(3)])
+    distances = np.sum((rows[:, None] - means) ** 2, axis=2)
+    np.testing.assert_allclose(np.diff(head_logits(head, rows)), -np.diff(distances), atol=1e-4)
+    scaled = contrastive.prototype_head(10 * rows, np.eye(3)[labels], variance=200.0)
+    np.testing.assert_allclose(head_logits(scaled, 10 * rows), head_logits(head, rows), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("method", "changes", "rounds"),
+    [
+        (Auto(), {}, 1),
+        (Auto(rounds=0), {}, 0),
+        (Auto(contrastive=False), {}, 0),
+        *((Auto(), {name: 0}, 0) for name in ("labeled", "probe_c", "sentence_encoder")),
+        *((Auto(), {name: 1}, 0) for name in ("sources", "multi_label")),
+    ],
+)
+def test_which_tasks_get_a_round_on_the_labels(method, changes, rounds):
+    assert method.label_rounds(Task(3, 9, 99, probe_c=30.0)._replace(**changes)) == rounds
+
+
+def test_a_round_starts_from_prototypes_and_the_kept_model_keeps_its_head():
+    evidence, _ = world()
+    method, task, blank = Auto(), task_of(evidence), blank_params(evidence)
+    state, params = method.review(method.init(task, blank, None), task, 1, evidence, blank)
+    embeddings, labels, _ = evidence.anchors
+    means = np.stack([embeddings[labels == c].mean(axis=0) for c in range(3)])
+    assert (
+        np.corrcoef(params["head"]["kernel"].T.ravel(), (means - means.mean(0)).ravel())[0, 1]
+        > 0.999
+    )
+    quick = review(evidence, rounds=0).kept["head"]
+    np.testing.assert_array_equal(state.kept["head"]["kernel"], quick["kernel"])
+
+
+@pytest.mark.parametrize(
+    ("selection", "gap"), [("divergence", -0.1), ("confidence", 0), ("random", 0)]
+)
+def test_only_nests_selection_follows_the_divergence(selection, gap):
+    evidence, _ = world()
+    divergence = np.random.default_rng(0).random(POOL)
+    measures, key = evidence.measures | {"divergence": divergence}, jax.random.key(0)
+    method = Auto(selection=selection, drawn_rows=200)
+    plan = method.plan(review(evidence), task_of(evidence), 2, measures, key)[1]
+    assert divergence[plan.chosen].mean() - divergence.mean() == pytest.approx(gap, abs=0.06)
+    assert plan.scores.any() == (selection != "random")
+
+
+def test_labels_and_names_fill_every_batch_of_the_first_round(task_files):
+    labeled = [*toy.rows(21, 0), *[("rain fog", "weather")] * 20]
+    labeled = [(f"{text} w{number}", label) for number, (text, label) in enumerate(labeled)]
+    file = toy.write_csv(task_files["labeled"] + ".skewed.csv", labeled)
+    setup = dry_run(task_files["config"], SETTINGS, {"labeled": file})
+    job, nothing = setup.job, np.zeros(setup.job.task.pool, bool)
+    plan = job.checked(jaxst.methods.Plan(nothing, nothing, nothing, steps=30))
+    steps = list(job.feed(1, plan, setup.model(jax.devices()).mesh).batches(0, 30))
+    for name in ("drawn", "labeled"):
+        index, labels, weights = (
+            np.ravel([getattr(step[name], field) for step in steps])
+            for field in ("index", "labels", "weights")
+        )
+        assert set(index) - {-1} == set(range(41 + 3))
+        totals = np.bincount(labels, weights)
+        assert totals.max() < 1.5 * totals.min()
+
+
+def test_later_passes_skip_the_frozen_layers_and_a_resumed_run_needs_none_kept(
+    task, checkpoint, tmp_path, monkeypatch
+):
+    calls, lower = [], frozen._lower
+    monkeypatch.setattr(frozen, "_lower", lambda *args: calls.append(1) or lower(*args))
+    given = task["rows"] | SETTINGS | {"model": checkpoint("sentence", 2)}
+    run = jaxst.train(task["config"], **given, out=tmp_path / "whole")
+    kept, calls[:] = len(calls), []
+    probes = toy.texts(task["rows"]["test"])
+    right = np.equal(run.model.predict(probes), [label for _, label in task["rows"]["test"]])
+    assert right.mean() == pytest.approx(run.metrics["test"]["accuracy"])
+
+    interrupt(task["config"], tmp_path / "broken", 2, **given)
+    assert len(calls) == kept
+    jaxst.train(task["config"], **given, out=tmp_path / "broken")
+    assert len(calls) > 2 * kept
+    assert_unbroken(tmp_path / "broken", tmp_path / "whole", resumed_from=2)
+
+
+def test_more_trained_layers_take_a_lower_rate_and_the_head_takes_the_same(task_files, checkpoint):
+    def optimizer(**given):
+        usual = {"model": checkpoint("sentence", 3), "optimizer.learning_rate": None}
+        return dry_run(task_files["config"], SETTINGS, usual, given).config.optimizer
+
+    top, whole = optimizer(), optimizer(effort="thorough")
+    assert (top.freeze_layers, whole.freeze_layers) == (2, 0)
+    assert top.head_learning_rate == top.learning_rate > 2 * whole.learning_rate
+    assert optimizer(auto={"contrastive": False}).head_learning_rate > 10 * top.learning_rate
+
+
+def test_plenty_of_labels_train_every_layer(task_files, checkpoint, tmp_path):
+    many = toy.write_csv(tmp_path / "many.csv", toy.rows(1100, 5))
+    given = {"model": checkpoint("sentence", 3), "labeled": many}
+    assert dry_run(task_files["config"], SETTINGS, given).config.optimizer.freeze_layers == 0
