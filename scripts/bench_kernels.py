@@ -1,4 +1,4 @@
-"""Measures kernels.knn beside faiss, and prints its tables in docs/kernels.md.
+"""Measures kernels.knn beside faiss, and prints the tables.
 
     pip install faiss-cpu
     python scripts/bench_kernels.py [knn] [scaling]

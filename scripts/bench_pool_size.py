@@ -1,4 +1,4 @@
-"""Measures a whole `jaxst train` on growing pools, and prints docs/scale.md's table.
+"""Measures a whole `jaxst train` on growing pools, and prints its time and memory.
 
     python scripts/bench_pool_size.py
 

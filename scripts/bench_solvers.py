@@ -1,4 +1,4 @@
-"""Measures kernels.gnc_solve beside RANSAC, and prints its tables in docs/kernels.md.
+"""Measures kernels.gnc_solve beside RANSAC, and prints the tables behind docs/kernels.md.
 
     taskset -c 0 python scripts/bench_solvers.py [speed] [breakdown]
 

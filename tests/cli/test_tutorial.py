@@ -6,7 +6,8 @@ import re
 import shlex
 from pathlib import Path
 
-from jaxst.cli import main
+from jaxst.cli import label, main
+from jaxst.session.session import Session
 from jaxst.task import heads
 
 
@@ -24,6 +25,8 @@ def fill_in(file, count):
 def test_the_tutorials_commands_run(pytestconfig, checkpoint, tmp_path, monkeypatch):
     page = (pytestconfig.rootpath / "docs/tutorial.md").read_text()
     monkeypatch.setattr(heads, "SENTENCE_MODEL", str(checkpoint("sentence")))
+    # The page would wait for Ctrl-C, so its session is only opened and closed.
+    monkeypatch.setattr(label, "serve", lambda _, **arguments: Session(**arguments).close())
     monkeypatch.chdir(tmp_path)
     for language, code in re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL):
         if language == "python":
