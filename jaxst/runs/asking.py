@@ -67,8 +67,9 @@ def ask_llm(
     Unless it `may_send`, it has only those.
     """
     assert task.votes
-    if may_send:  # A missing key or package should not wait until the pool is embedded.
-        hosts.on_leader(lambda: Client(task.config.llm).close())
+    file = folder.path / JOURNAL_FILE if folder else None
+    if may_send:  # A wrong key or address should not wait until the pool is embedded.
+        hosts.on_leader(lambda: _check(task.config.llm, Journal(file)))
     rows, found = _embedded(task, setup, model, monitor), None
     with hosts.deferred_signals() as received, hosts.failing_together():
 
@@ -80,7 +81,7 @@ def ask_llm(
 
         if hosts.is_leader():
             config = task.config.llm if may_send else dataclasses.replace(task.config.llm, budget=0)
-            journal = Journal(folder.path / JOURNAL_FILE if folder else None)
+            journal = Journal(file)
             announce = functools.partial(tqdm.write, file=sys.stderr)  # also without log.progress
             question, others = _question(task, rows)
             with (
@@ -106,6 +107,12 @@ def ask_llm(
     votes = task.votes._replace(labeled=labeled, pool=pool)
     job = dataclasses.replace(setup.job, votes=votes.for_training(setup.sample))
     return dataclasses.replace(task, votes=votes), dataclasses.replace(setup, job=job), asked
+
+
+def _check(config: LLMConfig, journal: Journal) -> None:
+    with contextlib.closing(Client(config)) as client:
+        if len(journal.calls) < config.budget:  # Otherwise the run needs no server.
+            client.check()
 
 
 def _embedded(task: CheckedTask, setup: Setup, model: Model, monitor: Monitor) -> _Rows:

@@ -14,6 +14,7 @@ from jaxst.teachers.prompt import Message
 _LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|::1")
 _ABOUT_THE_TEXT = re.compile(r"content.?(filter|policy|management)|context|too long", re.IGNORECASE)
 _ABOUT_THE_FORMAT = re.compile(r"response.format|schema|grammar", re.IGNORECASE)
+_ABOUT_PERMISSIONS = re.compile(r"scope|permission", re.IGNORECASE)
 _LONGEST_WAIT = 120.0
 
 
@@ -67,6 +68,25 @@ class Client:
 
     def close(self) -> None:
         self._client.close()
+
+    def check(self) -> None:
+        """Tries the address and the key on the list of models, which is free and takes no text.
+
+        Any other failure passes, since a server that chats need not offer that list to every key.
+        """
+        import openai
+
+        try:
+            self._client.models.with_raw_response.list(timeout=min(self._config.timeout, 10))
+        except openai.APIStatusError as error:
+            is_wrong = error.status_code == 401 and not _ABOUT_PERMISSIONS.search(
+                error.response.text
+            )
+            if is_wrong and (failure := self._failure(error)):
+                raise failure from None
+        except openai.APIConnectionError as error:
+            if isinstance(failure := self._connection_failure(error), Unpaid):
+                raise failure from None
 
     def complete(self, messages: list[Message], schema: dict[str, Any]) -> Reply:
         """Raises `Unpaid` or `Lost` if there is no reply."""

@@ -36,6 +36,7 @@ class StandIn(http.server.ThreadingHTTPServer):
     Attributes:
       requests: every request, with its "key".
       paid: the text of each request that got no error status.
+      models: the response to a request for the list of models.
     """
 
     request_queue_size = 64
@@ -43,6 +44,7 @@ class StandIn(http.server.ThreadingHTTPServer):
     def __init__(self, respond=rightly):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.respond, self.requests, self.paid = respond, [], []
+        self.models = 200, {"data": []}
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         threading.Thread(target=self.serve_forever, args=[0.005], daemon=True).start()
 
@@ -58,6 +60,9 @@ class StandIn(http.server.ThreadingHTTPServer):
 
 
 class _Handler(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        self._send(self.server.models if self.path == "/v1/models" else error(404, "No such page"))
+
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append(request | {"key": self.headers["Authorization"]})
@@ -65,6 +70,9 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         response = self.server.respond(request) if is_known else error(404, "No such page")
         if response is None or response[0] == 200:
             self.server.paid.append(text_of(request))
+        self._send(response)
+
+    def _send(self, response):
         if response is None:
             return
         status, body, headers = (*response, {})[:3]

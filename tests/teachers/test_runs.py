@@ -196,6 +196,17 @@ def test_a_mistake_is_refused_before_any_call(train, server, settings, message):
     assert not server.requests
 
 
+def test_a_wrong_key_or_address_stops_before_the_pool_is_embedded(train, server, monkeypatch):
+    monkeypatch.setattr(asking, "_embedded", lambda *_: pytest.fail("It embedded the pool."))
+    server.models = error(401, "Incorrect API key")
+    with pytest.raises(JaxstError, match="did not accept the key"):
+        train(server)
+    assert not server.requests
+    server.die()
+    with pytest.raises(JaxstError, match="Cannot connect"):
+        train(server)
+
+
 def test_the_command_takes_the_flags(task_files, server, tmp_path, no_training):
     flags = ["--llm", "m", "--llm.base_url", server.url, "--llm.budget", "11", "--method", "auto"]
     with pytest.raises(Stop):
