@@ -6,6 +6,7 @@ import threading
 import webbrowser
 from typing import Any
 
+from jaxst.cli.llm import add_llm_flags, llm_config
 from jaxst.cli.parsing import Parser, read_options, tell
 from jaxst.errors import JaxstError
 
@@ -18,6 +19,8 @@ def add_arguments(parser: Parser) -> None:
     parser.flag("multi_label", action="store_true", help="a text may have several classes")
     parser.flag("model", metavar="ID_OR_DIR", help="the encoder; by default that of jaxst train")
     add_page_flags(parser)
+    parser.section("an LLM")
+    add_llm_flags(parser, "an LLM that proposes labels and names groups when you click")
     parser.reading_flags()
 
 
@@ -32,7 +35,8 @@ def run(args: argparse.Namespace) -> None:
     read_options(args)
     data = {key.removeprefix("data."): value for key, value in args.settings.items()}
     names = ("out", "labeled", "classes", "multi_label", "model")
-    serve(args, unlabeled=args.pool, data=data, **{name: getattr(args, name) for name in names})
+    given = {name: getattr(args, name) for name in names}
+    serve(args, unlabeled=args.pool, data=data, llm=llm_config(args), **given)
 
 
 def serve(args: argparse.Namespace, **arguments: Any) -> None:
@@ -46,10 +50,13 @@ def serve(args: argparse.Namespace, **arguments: Any) -> None:
         server.page_of(session, listener) as (address, page),
     ):
         tell([*session.notes, f"Each label is saved in {arguments['out']}. Ctrl-C stops the page."])
+        if llm := session.assistant.status():
+            tell([llm["notice"]])
         print(address, flush=True)
         if not args.no_browser:  # A terminal's own browser would block until it is closed.
             threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
         try:
             page.run([listener])
         except KeyboardInterrupt:
-            print("Stopping. Every label is saved.", file=sys.stderr)
+            waits = " Calls to the LLM that are under way end first." if llm else ""
+            print(f"Stopping. Every label is saved.{waits}", file=sys.stderr)

@@ -9,17 +9,19 @@ import pydantic
 from jaxst.data import tables
 from jaxst.data.tables import GUESS_COLUMN
 from jaxst.errors import JaxstError
-from jaxst.page.background import Learning, Training
+from jaxst.page.background import Asking, Learning, Training
 from jaxst.runs.earlier import Earlier
 from jaxst.session.session import Answer, Found, Session
 
 ACTIONS = (
     *("state", "next", "rows", "search", "groups", "label", "skip", "undo"),
     *("add_class", "rename", "describe", "delete_class", "train", "stop_training", "predict"),
+    *("propose", "name_group", "stop_asking"),
 )
 _SHOWN_CHARACTERS, _MOST_ROWS, _MOST_SUSPECTS = 20_000, 2000, 30
 Text = Annotated[str, pydantic.Field(max_length=_SHOWN_CHARACTERS)]
 Count = Annotated[int, pydantic.Field(ge=1, le=_MOST_ROWS)]
+Rows = Annotated[list[int], pydantic.Field(max_length=_MOST_ROWS)]
 
 
 class Actions:
@@ -28,8 +30,10 @@ class Actions:
     def __init__(self, session: Session) -> None:
         self.session, self._labeling = session, threading.Lock()
         self.learning, self.training = Learning(session), Training(session)
+        self.asking = Asking(session)
 
     def close(self) -> None:
+        self.session.assistant.stop()
         self.training.stop(wait=True)
         self.learning.stop()
 
@@ -47,14 +51,13 @@ class Actions:
             "error": self.learning.error,
             "suspects": [doubt | row for doubt, row in suspects],
             "training": self.training.state(),
+            "llm": self.asking.state(),
         }
 
     def next(self) -> Found | None:
         return next(iter(_shortened(self.session.suggest(1))), None)
 
-    def rows(
-        self, rows: Annotated[list[int], pydantic.Field(max_length=_MOST_ROWS)]
-    ) -> list[Found]:
+    def rows(self, rows: Rows) -> list[Found]:
         return _shortened(self.session.rows(rows))
 
     def search(self, query: Text, by: Literal["words", "meaning"], n: Count) -> list[Found]:
@@ -120,6 +123,18 @@ class Actions:
         self.training.stop()
         return self._changed(None)
 
+    def propose(self, rows: Rows, suggested: Count | None = None) -> Found:
+        self.asking.propose(rows, suggested or 0)
+        return self._changed(None)
+
+    def name_group(self, rows: Rows) -> Found:
+        self.asking.name_group(rows)
+        return self._changed(None)
+
+    def stop_asking(self) -> Found:
+        self.session.assistant.stop()
+        return self._changed(None)
+
     def predict(self, text: Text) -> list[Found]:
         if not text.strip():
             raise JaxstError("Type a text first.")
@@ -133,17 +148,21 @@ class Actions:
         return tables.csv_lines([columns, *([row[name] for name in columns] for row in rows)])
 
     def predictions_table(self) -> Iterator[str]:
-        """Each row's own label, or else the trained model's answer, or else the live model's."""
+        """Each row's own label, or else the LLM's, the trained model's or the live model's."""
         session, trained = self.session, dict[str, list[str]]()
         if self.training.run:
             run = Earlier.read(str(self.training.run))
             trained = dict(run.audited()) if run.classes.keys() == session.classes.keys() else {}
         labels, rows = session.labels, [["id", "text", "label", "labeled_by"]]
+        proposals = session.proposals
         for row, first, answer in zip(
             session.table(), session.pool.first, session.answers(), strict=False
         ):
             source = "you" if first in labels else None if answer is None else "live model"
-            if source != "you" and (found := trained.get(tables.text_key(row["text"]))) is not None:
+            found = trained.get(tables.text_key(row["text"]))
+            if first in proposals:
+                source, answer = "LLM", proposals[first]
+            elif source != "you" and found is not None:
                 source, answer = "trained model", found if session.multi_label else found[0]
             rows.append([row["id"], row["text"], answer, source])  # type: ignore[list-item]
         return tables.csv_lines(rows)

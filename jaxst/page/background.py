@@ -1,4 +1,4 @@
-"""The work that goes on behind the page: embedding, refitting and training."""
+"""The work that goes on behind the page: embedding, refitting, training and asking an LLM."""
 
 import logging
 import threading
@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import jaxst
+from jaxst.data.messages import counted
 from jaxst.errors import JaxstError, explaining_exhaustion
 from jaxst.session.session import Session
 from jaxst.store.folder import RunFolder
@@ -137,6 +138,49 @@ class Training:
             self._error = in_words(error)
         finally:
             self._progress = None
+
+
+class Asking:
+    """The request to the LLM that is under way, if any, and what came of the last one."""
+
+    def __init__(self, session: Session) -> None:
+        self._session, self._lock = session, threading.Lock()
+        self._outcome: dict[str, Any] = {"is_busy": False}
+
+    def state(self) -> dict[str, Any] | None:
+        outcome = self._outcome  # Read first, so that an ended request comes with all its answers.
+        status = self._session.assistant.status()
+        return status and status | outcome
+
+    def propose(self, rows: list[int], suggested: int) -> None:
+        def ask() -> dict[str, Any]:
+            if not (found := self._session.propose(rows, suggested=suggested)):
+                raise JaxstError("There is no text to ask about now. Label a few, and try again.")
+            made = sum(row["proposal"] is not None for row in found)
+            left = sum(row["proposal"] is None and row["label"] is None for row in found)
+            lacking = f" {counted(left, 'text')} got none." if left else ""
+            return {"note": f"The LLM proposed labels for {counted(made, 'text')}.{lacking}"}
+
+        self._start(ask)
+
+    def name_group(self, rows: list[int]) -> None:
+        self._start(lambda: {"name": self._session.name_group(rows), "rows": rows})
+
+    def _start(self, ask: Callable[[], dict[str, Any]]) -> None:
+        def run() -> None:
+            try:
+                outcome = ask()
+            except Exception as error:
+                outcome = {"error": in_words(error)}
+            self._outcome = outcome | {"is_busy": False}
+
+        with self._lock:
+            if not self.state():
+                raise JaxstError("This page has no LLM. Start it again with --llm MODEL.")
+            if self._outcome["is_busy"]:
+                raise JaxstError("The LLM is still answering. Wait for it, or stop it.")
+            self._outcome = {"is_busy": True}
+            threading.Thread(target=run, daemon=True).start()
 
 
 def in_words(error: Exception) -> str:

@@ -77,7 +77,8 @@ def rename(state: State, old: Any, new: Any) -> Patch:
         for row, classes in state.labels.items()
         if number in classes
     }
-    return {"classes": {number: None}, "labels": moved}
+    # The unchanged entry of `other` tells `successors` where the class went.
+    return {"classes": {number: None, other: state.classes[other]}, "labels": moved}
 
 
 def describe(state: State, name: Any, description: str | None) -> Patch:
@@ -131,6 +132,22 @@ def undo(state: State, changes: Sequence[Change], number: int) -> Patch:
     ):
         raise JaxstError("That cannot be undone, because a later change builds on it.")
     return change.before
+
+
+def successors(changes: Sequence[Change], start: int) -> dict[str, int]:
+    """For each class's name before change `start`, the class that it has become, if any."""
+    classes: dict[int, Any] = {}
+    for change in changes[:start]:
+        classes |= change.patch.get("classes", {})
+    found = {own["name"]: number for number, own in classes.items() if own}
+    undone = {c.undoes for c in changes[start:] if c.undoes is not None and c.undoes >= start}
+    for at, change in enumerate(changes[start:], start):
+        edited = change.patch.get("classes")
+        if edited and at not in undone and change.undoes not in undone:
+            into = next((n for n, own in edited.items() if own and change.kind == "rename"), None)
+            moved = {name: n if edited.get(n, True) else into for name, n in found.items()}
+            found = {name: number for name, number in moved.items() if number is not None}
+    return found
 
 
 def _name(name: Any) -> str:

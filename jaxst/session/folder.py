@@ -49,12 +49,17 @@ class Folder:
                     _write(partial, 0, first[0].line() + Change("given", first[1], {}).line())
             self.header, self.state, self.changes, self._size = journal.read(self._file)
             self._stack = stack.pop_all()
+        # The state with the number of changes that made it, for a thread that needs both.
+        self.moment = self.state, len(self.changes)
         self.is_open, _OPEN[self.path] = True, self
+
+    def check_open(self) -> None:
+        if not self.is_open:
+            raise JaxstError(f"This session is closed, or {self.name} was opened again since.")
 
     def append(self, kind: str, patch: Patch, undoes: int | None = None) -> int:
         """Writes a change to the disk, applies it, and returns its number."""
-        if not self.is_open:
-            raise JaxstError(f"This session is closed, or {self.name} was opened again since.")
+        self.check_open()
         patch = {name: table for name, table in patch.items() if table}
         change = Change(kind, patch, journal.entries_of(patch, self.state._asdict()), undoes)
         try:
@@ -65,7 +70,12 @@ class Folder:
             ) from error
         self.state = self.state.patched(patch)
         self.changes.append(change)
+        self.moment = self.state, len(self.changes)
         return len(self.changes) - 1
+
+    def on_close(self, callback: Callable[[], None]) -> None:
+        """`callback` runs while the folder is still locked."""
+        self._stack.callback(callback)
 
     def close(self) -> None:
         self.is_open = False

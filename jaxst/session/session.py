@@ -3,7 +3,7 @@
 import collections
 import itertools
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -17,9 +17,10 @@ from jaxst.data import journal
 from jaxst.data.journal import NONE, Header, Patch, State
 from jaxst.data.tables import ReadOptions
 from jaxst.errors import JaxstError
-from jaxst.evaluation.suggesting import suggest_rows
+from jaxst.evaluation.suggesting import Suggestion, suggest_rows
 from jaxst.runs.monitor import progress_bar
 from jaxst.session import changes, exploring, learning
+from jaxst.session.assistant import Assistant, checked_config
 from jaxst.session.learner import WORKING_ROWS, Learner
 from jaxst.session.opening import given_patch, open_folder
 from jaxst.session.pool import Pool, read_given
@@ -47,6 +48,7 @@ class Session:
       model: the encoder; by default the one that `jaxst.train` would choose.
       seed: decides which rows are drawn at random, in a new folder.
       data: options for reading, such as `{"text_column": "body"}`.
+      llm: the LLM for `propose` and `name_group`, as `jaxst.train` takes it. Nothing else asks it.
 
     Example:
       session = jaxst.Session(unlabeled="tickets.csv", out="labels")
@@ -66,7 +68,9 @@ class Session:
         model: str | PathLike[str] | None = None,
         seed: int = 0,
         data: Mapping[str, Any] | None = None,
+        llm: Any = None,
     ) -> None:
+        llm = checked_config(llm)
         config = configs.parse({"classes": classes, "multi_label": multi_label, "seed": seed})
         options, named = validated(ReadOptions, dict(data or {})), config.classes or {}
         given = read_given(unlabeled, labeled, options, named)
@@ -76,10 +80,11 @@ class Session:
             patch = given_patch(self._state, given.labels, named, self.multi_label)
             if any(patch.values()):
                 self._folder.append("given", patch)
+            texts = [text for text, _ in self._state.texts.values()]
+            self.assistant = Assistant(llm, self._folder, texts)
         except JaxstError:
             self.close()
             raise
-        texts = [text for text, _ in self._state.texts.values()]
         self.pool = Pool.of(texts, self._header.rows, self._header.seed)
         self.learner, self._writing = Learner(self._folder, self.pool), threading.RLock()
         # If other threads run the learner, no method waits for it.
@@ -116,6 +121,11 @@ class Session:
         """The labeled rows' classes. A text's copies are not listed."""
         state = self._state
         return {row: self._answer(state.names(own)) for row, own in state.labels.items()}
+
+    @property
+    def proposals(self) -> dict[int, Answer]:
+        """The LLM's classes for rows without a label. Nothing learns from them until `label`."""
+        return {row: self._answer(names) for row, names in self.assistant.proposals().items()}
 
     def labels_of(self, rows: Iterable[int]) -> list[Answer]:
         state = self._state
@@ -185,23 +195,34 @@ class Session:
 
         The accuracy is measured on the random ones, in order. So label or `skip` each of them.
         """
-        self._catch_up()
-        state, model = self._state, self.learner.model
-        checked = state.labels.keys() - state.bulk.keys()
-        ranked = () if model is None else (r for r in model.ranked if r not in state.labels)
-        found = suggest_rows(
-            (row for row in ranked if row < len(self)),
-            self.pool.shuffled,
-            known=checked | state.skipped.keys(),
-            answered=len(checked) + len(state.skipped),
-        )
-        chosen = list(itertools.islice(found, _count(n)))
+        chosen = list(itertools.islice(self._suggestions(), _count(n)))
         described = self.rows(row for row, _ in chosen)
         return [d | {"is_random": s.is_random} for d, s in zip(described, chosen, strict=True)]
 
+    def propose(self, rows: Iterable[int] = (), *, suggested: int = 0) -> list[Found]:
+        """Asks the LLM about `rows`, and about that many `suggested` rows that it has not seen.
+
+        Returns them as `rows` does. Random suggestions are left to you, since they measure the
+        accuracy. No text is sent twice, and none once the budget is spent.
+        """
+        chosen = list(dict.fromkeys(map(self._row, rows)))
+        if _count(suggested):
+            seen = self.assistant.asked().union(chosen)
+            new = (s.row for s in self._suggestions() if not s.is_random and s.row not in seen)
+            chosen += itertools.islice(new, suggested)
+        self.assistant.propose(chosen)
+        return self.rows(chosen)
+
+    def name_group(self, rows: Iterable[int]) -> str:
+        """The LLM's name for a group, from the first ten of its `rows`. It adds no class."""
+        return self.assistant.name(list(map(self._row, rows)))
+
     def rows(self, rows: Iterable[int]) -> list[Found]:
-        """Each `row`'s `text` and `label`, the model's `guess`, and its `likeliest` classes."""
-        state, model, found = self._state, self.learner.model, []
+        """Each `row`'s `text` and `label`, the model's `guess`, and its `likeliest` classes.
+
+        A row without a label may have the LLM's `proposal`.
+        """
+        state, model, proposals, found = self._state, self.learner.model, self.proposals, []
         for row in rows:
             first, guess, likeliest = self._row(row), None, []
             if model and model.fit and first in model.rows:
@@ -214,7 +235,7 @@ class Session:
             text, (label,) = self.pool.texts[row], self.labels_of([row])
             found.append(
                 {"row": int(row), "text": text, "label": label, "guess": guess}
-                | {"likeliest": likeliest}
+                | {"likeliest": likeliest, "proposal": proposals.get(first)}
             )
         return found
 
@@ -353,6 +374,23 @@ class Session:
     @property
     def _header(self) -> Header:
         return self._folder.header
+
+    def _suggestions(self) -> Iterator[Suggestion]:
+        """Rows with a proposal come first, or else the next refit would bury what was paid for."""
+        self._catch_up()
+        state, model, proposed = self._state, self.learner.model, self.assistant.proposals()
+        checked = state.labels.keys() - state.bulk.keys()
+        ranked = () if model is None else (r for r in model.ranked if r not in proposed)
+        return suggest_rows(
+            (
+                r
+                for r in itertools.chain(proposed, ranked)
+                if r < len(self) and r not in state.labels
+            ),
+            self.pool.shuffled,
+            known=checked | state.skipped.keys(),
+            answered=len(checked) + len(state.skipped),
+        )
 
     def _change(self, kind: str, patch: Patch) -> int:
         with self._writing:

@@ -30,7 +30,8 @@ class Call(NamedTuple):
     """One request about one text.
 
     Attributes:
-      question, text: digests, so that the journal holds no text.
+      question: a digest of what was asked, or a labeling session's name for it.
+      text: a digest, so that the journal holds no text.
       outcome: "lost" until a response arrives, and "unpaid" if the server did not take the request.
       labels: the names of the classes in the answer.
       reply: the start of a reply that gave no answer.

@@ -1,6 +1,7 @@
 """Asks an LLM about texts: each only once, several at a time, and never past the budget."""
 
 import concurrent.futures
+import functools
 import json
 import threading
 import time
@@ -14,7 +15,7 @@ from jaxst.errors import JaxstError
 from jaxst.teachers.client import Client, Lost, Reply, Unpaid
 from jaxst.teachers.journal import Call, Journal, digest
 from jaxst.teachers.options import LLMConfig
-from jaxst.teachers.prompt import Classes, Question
+from jaxst.teachers.prompt import Classes, Prompt, Question
 
 # The seconds before each retry, unless the server asks for more.
 _WAITS = (0.5, 1, 2, 4, 8, 16, 32)
@@ -22,13 +23,131 @@ _MOST_LOST_IN_A_ROW, _MOST_USELESS_IN_A_ROW = 3, 20
 _BYTES_PER_TOKEN, _TOKENS_PER_MESSAGE, _REPLY_KEPT = 4, 4, 200
 
 
-class LLM:
+class Sender:
+    """Makes the calls and journals them. One thread at a time may `send`.
+
+    Args:
+      track: wraps the range of calls, to show progress. If it raises, the calls that are under way
+        are still journaled.
+    """
+
+    def __init__(
+        self, config: LLMConfig, journal: Journal, track: Callable[[range], Iterable[int]] = iter
+    ) -> None:
+        self.config, self.journal, self._track = config, journal, track
+        self._client: Client | None = None
+        self._lock, self._stopped = threading.Lock(), threading.Event()
+        self._next_start, self._lost, self._useless = 0.0, 0, 0
+
+    @property
+    def remaining(self) -> int:
+        return max(self.config.budget - len(self.journal.calls), 0)
+
+    @property
+    def client(self) -> Client:
+        self._client = self._client or Client(self.config)
+        return self._client
+
+    def close(self) -> None:
+        if self._client:
+            self._client.close()
+
+    def send(self, prompt: Prompt, question: str, texts: Sequence[Text]) -> None:
+        """Sends the texts as far as the budget goes. `question` marks them in the journal."""
+        client = self.client
+        self._stopped.clear()
+        try:
+            self._send_all(client, functools.partial(self._send, prompt, question), texts)
+        except JaxstError as error:
+            paid = len(self.journal.calls)
+            kept = f" The journal keeps the {counted(paid, 'call')} so far." if paid else ""
+            raise JaxstError(f"{error}{kept}") from None
+
+    def stop(self) -> None:
+        """Makes `send` return once the calls that are under way have ended."""
+        self._stopped.set()
+
+    def _send_all(
+        self, client: Client, send: Callable[[Text], None], texts: Sequence[Text]
+    ) -> None:
+        with concurrent.futures.ThreadPoolExecutor(self.config.concurrency) as pool:
+            try:
+                # The first call goes alone, so that a wrong setting is sent only one text.
+                calls = [pool.submit(send, texts[0])]
+                if not client.has_replied:
+                    calls[0].result()
+                calls += [pool.submit(send, text) for text in texts[1:]]
+                finished = concurrent.futures.as_completed(calls)
+                for _ in self._track(range(len(calls))):
+                    next(finished).result()
+            finally:
+                self._stopped.set()
+
+    def _send(self, prompt: Prompt, question: str, text: Text) -> None:
+        try:
+            self._send_with_retries(prompt, question, text)
+        except BaseException:
+            self._stopped.set()
+            raise
+
+    def _send_with_retries(self, prompt: Prompt, question: str, text: Text) -> None:
+        client, messages = self.client, prompt.messages(text, self.config.max_characters)
+        about = str(self.config.model), question, digest(text)
+        for wait in (*_WAITS, None):
+            if not self._take_turn() or not (
+                call := self.journal.begin(*about, self.config.budget)
+            ):
+                return
+            try:
+                return self._record(call, prompt, client.complete(messages, prompt.schema))
+            except Unpaid as failure:
+                self.journal.write([call._replace(outcome="unpaid")])
+                if failure.wait is None or wait is None:
+                    raise
+                with self._lock:  # A busy server is busy for every thread.
+                    resume = time.monotonic() + max(wait, failure.wait)
+                    self._next_start = max(self._next_start, resume)
+            except Lost:
+                self._lost += 1
+                if self._lost >= _MOST_LOST_IN_A_ROW or not client.has_replied:
+                    raise
+                return
+
+    def _take_turn(self) -> bool:
+        """Waits until the rate limits allow a call. Returns False if the asking has stopped."""
+        wait = 0.0
+        while not self._stopped.wait(wait):
+            with self._lock:
+                if (wait := self._next_start - time.monotonic()) <= 0:
+                    gap = 60 / self.config.per_minute if self.config.per_minute else 0
+                    self._next_start = time.monotonic() + gap
+                    return True
+        return False
+
+    def _record(self, call: Call, prompt: Prompt, reply: Reply) -> None:
+        call = call._replace(input_tokens=reply.input_tokens, output_tokens=reply.output_tokens)
+        if reply.content is None:
+            call = call._replace(outcome="refused")
+        elif (names := prompt.answer(reply.content)) is None:
+            call = call._replace(outcome="no class", reply=reply.content[:_REPLY_KEPT])
+        else:
+            call = call._replace(outcome="answered", labels=names)
+        self.journal.write([call])
+        self._lost, self._useless = 0, 0 if call.outcome == "answered" else self._useless + 1
+        if self._useless >= _MOST_USELESS_IN_A_ROW:
+            last = "was refused" if call.reply is None else f"was {call.reply!r:.80}"
+            raise JaxstError(
+                f"{self._useless} replies of {self.config.model} in a row named no class, so the "
+                f"asking stopped. The last {last}. Use another model or server. A reasoning model "
+                "may need a higher --llm.max_tokens."
+            )
+
+
+class LLM(Sender):
     """One model's answers to one `Question`.
 
     Args:
       announce: is told where the texts go and what that takes, before the first call.
-      track: wraps the range of calls, to show progress. If it raises, the calls that are under way
-        are still journaled.
     """
 
     def __init__(
@@ -39,20 +158,9 @@ class LLM:
         announce: Callable[[str], None],
         track: Callable[[range], Iterable[int]] = iter,
     ) -> None:
-        self.config, self.question, self.journal = config, question, journal
-        self._announce, self._track = announce, track
+        super().__init__(config, journal, track)
+        self.question, self._announce = question, announce
         self._digest = digest([config.model, question.identity])
-        self._client: Client | None = None
-        self._lock, self._stopped = threading.Lock(), threading.Event()
-        self._next_start, self._lost, self._useless = 0.0, 0, 0
-
-    @property
-    def remaining(self) -> int:
-        return max(self.config.budget - len(self.journal.calls), 0)
-
-    def close(self) -> None:
-        if self._client:
-            self._client.close()
 
     def inherit(self, earlier: Journal, renamed: Callable[[str], str]) -> None:
         """Takes over this model's answers in an `earlier` run, whose classes may have differed."""
@@ -83,89 +191,9 @@ class LLM:
         if not new:
             return known
         if self._client is None:
-            self._client = Client(self.config)
-            self._announce(self._forecast(self._client, new))
-        self._stopped.clear()
-        try:
-            self._send_all(self._client, new)
-        except JaxstError as error:
-            paid = len(self.journal.calls)
-            kept = f" The journal keeps the {counted(paid, 'call')} so far." if paid else ""
-            raise JaxstError(f"{error}{kept}") from None
+            self._announce(self._forecast(self.client, new))
+        self.send(self.question, self._digest, new)
         return self.recall(texts)
-
-    def _send_all(self, client: Client, texts: list[Text]) -> None:
-        with concurrent.futures.ThreadPoolExecutor(self.config.concurrency) as pool:
-            try:
-                # The first call goes alone, so that a wrong setting is sent only one text.
-                calls = [pool.submit(self._send, client, texts[0])]
-                if not client.has_replied:
-                    calls[0].result()
-                calls += [pool.submit(self._send, client, text) for text in texts[1:]]
-                finished = concurrent.futures.as_completed(calls)
-                for _ in self._track(range(len(calls))):
-                    next(finished).result()
-            finally:
-                self._stopped.set()
-
-    def _send(self, client: Client, text: Text) -> None:
-        try:
-            self._send_with_retries(client, text)
-        except BaseException:
-            self._stopped.set()
-            raise
-
-    def _send_with_retries(self, client: Client, text: Text) -> None:
-        messages = self.question.messages(text, self.config.max_characters)
-        about = str(self.config.model), self._digest, digest(text)
-        for wait in (*_WAITS, None):
-            if not self._take_turn() or not (
-                call := self.journal.begin(*about, self.config.budget)
-            ):
-                return
-            try:
-                return self._record(call, client.complete(messages, self.question.schema))
-            except Unpaid as failure:
-                self.journal.write([call._replace(outcome="unpaid")])
-                if failure.wait is None or wait is None:
-                    raise
-                with self._lock:  # A busy server is busy for every thread.
-                    resume = time.monotonic() + max(wait, failure.wait)
-                    self._next_start = max(self._next_start, resume)
-            except Lost:
-                self._lost += 1
-                if self._lost >= _MOST_LOST_IN_A_ROW or not client.has_replied:
-                    raise
-                return
-
-    def _take_turn(self) -> bool:
-        """Waits until the rate limits allow a call. Returns False if the asking has stopped."""
-        wait = 0.0
-        while not self._stopped.wait(wait):
-            with self._lock:
-                if (wait := self._next_start - time.monotonic()) <= 0:
-                    gap = 60 / self.config.per_minute if self.config.per_minute else 0
-                    self._next_start = time.monotonic() + gap
-                    return True
-        return False
-
-    def _record(self, call: Call, reply: Reply) -> None:
-        call = call._replace(input_tokens=reply.input_tokens, output_tokens=reply.output_tokens)
-        if reply.content is None:
-            call = call._replace(outcome="refused")
-        elif (classes := self.question.read(reply.content)) is None:
-            call = call._replace(outcome="no class", reply=reply.content[:_REPLY_KEPT])
-        else:
-            call = call._replace(outcome="answered", labels=self.question.names(classes))
-        self.journal.write([call])
-        self._lost, self._useless = 0, 0 if call.outcome == "answered" else self._useless + 1
-        if self._useless >= _MOST_USELESS_IN_A_ROW:
-            last = "was refused" if call.reply is None else f"was {call.reply!r:.80}"
-            raise JaxstError(
-                f"{self._useless} replies of {self.config.model} in a row named no class, so the "
-                f"asking stopped. The last {last}. Use another model or server. A reasoning model "
-                "may need a higher --llm.max_tokens."
-            )
 
     def _classes(self, call: Call) -> Classes | None:
         found = set(map(self.question.find, call.labels or ()))

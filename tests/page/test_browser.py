@@ -8,6 +8,7 @@ import pytest
 
 from jaxst.session.vectors import Vectors
 from tests import toy
+from tests.teachers.stand_in import StandIn, completion, error, rightly
 
 expect = pytest.importorskip("playwright.sync_api").expect
 ROWS = toy.rows(101, 1, topical=6)
@@ -71,6 +72,7 @@ def test_suggestions_take_one_key_each(serve, visit):
         page.wait_for_timeout(50)
     page.reload()
     row = answer(page, "2")
+    expect(page.locator(".llm")).to_be_hidden()
     assert session.labels[row] == "sport"
     page.keyboard.press("ArrowLeft")
     expect(page.locator(".reading .faint")).to_contain_text(f"Row {row + 1} ")
@@ -163,6 +165,58 @@ def test_classes_are_reviewed_and_edited_and_a_model_is_trained(serve, visit, tm
     page.get_by_label("Edit food").click()
     page.get_by_role("button", name="Delete").click()
     expect(page.locator("#tally")).to_contain_text(f"{45 - count} labels")
+
+
+def test_an_llm_proposes_labels_and_names_a_group_when_it_is_asked(serve, visit, monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    released, name = threading.Event(), "<b id=bold>x</b> y"
+    with StandIn(lambda request: error(401, "No")) as llm:
+        settings = {"model": "m", "base_url": llm.url, "budget": 14}
+        session, address = serve(labeled=ROWS[:9], llm=settings)
+        page = visit(address + "#groups")
+        expect(page.locator(".group").first).to_be_visible()
+        page.get_by_role("link", name="Label", exact=True).click()
+        bar = page.locator(".llm")
+        expect(bar).to_contain_text(f"{llm.url}, on this machine. The budget has 14 of 14")
+        assert not llm.requests
+        page.get_by_role("button", name="propose 10 labels").click()
+        expect(bar).to_contain_text("did not accept the key")
+
+        llm.respond = lambda request: released.wait(60) and rightly(request)
+        page.get_by_role("button", name="propose 10 labels").click()
+        expect(bar).to_contain_text("Asking the LLM")
+        assert session.labels_of([answer(page, "2")]) == ["sport"]
+        released.set()
+        expect(bar).to_contain_text("The LLM proposed labels")
+        assert (len(llm.paid), len(session.labels)) == (10, 10)
+        while not (found := session.suggest(1)[0])["is_random"]:
+            assert found["proposal"] == TRUTH[found["row"]]
+            session.skip([found["row"]])
+        session.propose([found["row"]])
+        page.reload()
+        expect(page.locator(".reading")).to_contain_text("Drawn at random")
+        expect(page.locator(".proposal")).to_have_count(0)
+        answer(page, "ArrowRight")
+        expect(page.locator(".proposal")).to_contain_text(f"proposes {TRUTH[shown_row(page)]}")
+        row = answer(page, "ArrowUp")
+        assert session.labels[row] == TRUTH[row]
+
+        llm.respond = lambda request: completion(f'{{"name": "{name}"}}')
+        page.get_by_role("link", name="Groups").click()
+        page.locator(".group").first.click()
+        page.get_by_role("button", name="suggest a name").click()
+        expect(page.get_by_label("Name their class")).to_have_value(name)
+        assert (name not in session.classes, page.locator("#bold").count()) == (True, 0)
+        llm.respond = rightly
+        page.get_by_role("button", name="LLM propose 2 labels").click()
+        expect(bar).to_contain_text("The LLM proposed labels for 2 texts")
+        expect(bar).to_contain_text("budget of 14 calls to m is spent")
+        item = page.locator(".texts li", has=page.locator(".proposal")).first
+        row = toy.texts(ROWS).index(item.locator(".text").inner_text())
+        item.get_by_role("checkbox").focus()
+        page.keyboard.press("ArrowRight")
+        expect(page.locator(".texts li", has_text=ROWS[row][0]).locator(".chip")).to_be_visible()
+        assert (session.labels[row], len(set(llm.paid)), len(llm.paid)) == (TRUTH[row], 14, 14)
 
 
 def test_texts_stay_text_in_two_narrow_tabs_without_a_model(serve, visit, tmp_path):

@@ -9,10 +9,11 @@ import pytest
 from etils import epath
 
 from jaxst import JaxstError
+from jaxst.teachers.client import Client
 from jaxst.teachers.journal import Journal
 from jaxst.teachers.llm import LLM
 from jaxst.teachers.options import LLMConfig
-from jaxst.teachers.prompt import Question
+from jaxst.teachers.prompt import Naming, Question
 from tests import toy
 from tests.teachers.stand_in import StandIn, completion, error, rightly, text_of
 
@@ -62,6 +63,31 @@ def after(count, respond):
 def test_a_reply_is_a_class_or_nothing(reply, one, several):
     assert Question(CLASSES).read(reply) == one
     assert Question(CLASSES, multi_label=True).read(reply) == several
+
+
+@pytest.mark.parametrize(
+    ("reply", "name"),
+    [
+        ('{"name": " late\\n delivery "}', ["late delivery"]),
+        ("<think>Hm.</think> **退款**", ["退款"]),
+        ("I cannot help with that.", None),
+        ('{"name": "a\\u0007"}', None),
+        ('{"name": ["a", "b"]}', None),
+        ("word " * 20, None),
+        ("", None),
+    ],
+)
+def test_a_groups_name_is_one_short_line_or_nothing(reply, name):
+    assert Naming().answer(reply) == name
+
+
+@pytest.mark.parametrize(
+    "models", [error(404, "No"), error(401, "Missing scopes: model.read"), (200, "<html>"), None]
+)
+def test_the_free_check_passes_a_server_that_does_not_list_its_models(server, models):
+    server.models = models
+    Client(LLMConfig(model="m", base_url=server.url)).check()
+    assert not server.requests
 
 
 def test_the_request_holds_the_task_and_keeps_the_text_apart(connect, server):

@@ -2,9 +2,9 @@
 
 import { bulkList } from "./bulk.js";
 import { button, count, empty, fill, focus, form, h, kbd, loading, named, percent } from "./dom.js";
-import { ask, fail, store } from "./store.js";
+import { ask, change, fail, store } from "./store.js";
 
-const PAGE_ROWS = 60, MOST_ROWS = 2000;
+const PAGE_ROWS = 60, MOST_ROWS = 2000, TYPICAL_ROWS = 10;
 
 export function groupsScreen() {
   const number = h("input", { type: "number", min: 1, max: 500, placeholder: "auto" });
@@ -21,8 +21,9 @@ export function groupsScreen() {
     note, grid,
   );
   const element = h("section", {}, overview);
-  const bulk = bulkList({ onMore: () => list(shown + PAGE_ROWS, true), onLabeled, onUndo: find });
-  let groups, opened, shown, readThen, isAsked = false;
+  const offers = [{ title: "Have the LLM suggest a name", onclick: askName }];
+  const bulk = bulkList({ onMore: () => list(shown + PAGE_ROWS, true), onLabeled, onUndo: find, offers });
+  let groups, opened, naming, shown, readThen, isAsked = false;
 
   const title = (group) => (group.words.length ? group.words.slice(0, 4).map((w, at) => [at > 0 && " · ", named(w)]) : "Mixed texts");
 
@@ -76,6 +77,23 @@ export function groupsScreen() {
     }
   }
 
+  async function askName() {
+    const asked = { group: opened, rows: opened.rows.slice(0, TYPICAL_ROWS), typed: bulk.name.value };
+    if (await change("name_group", { rows: asked.rows })) (naming = asked), takeName();
+  }
+
+  // A late name goes neither to another group nor over what the person has typed since.
+  function takeName() {
+    const { llm } = store.state;
+    if (!naming || llm.is_busy) return;
+    if (naming.group === opened && String(llm.rows) === String(naming.rows) && bulk.name.value === naming.typed) {
+      bulk.name.value = llm.name;
+      bulk.name.dispatchEvent(new Event("input"));
+      if (document.activeElement === document.body || document.activeElement.closest(".llm")) focus(bulk.name);
+    }
+    naming = null;
+  }
+
   function onLabeled(rows) {
     opened.rows = opened.rows.filter((row) => !rows.has(row));
     groups = [...groups.filter((group) => group !== opened), opened];
@@ -90,6 +108,8 @@ export function groupsScreen() {
   }
 
   function update() {
+    bulk.update();
+    takeName();
     const { is_ready, error, embedded, texts } = store.state;
     const isPartial = groups && readThen < texts;
     note.textContent = isPartial ? `These groups cover the first ${count(readThen, "text")} that jaxst read. Group again to cover ${embedded < texts ? "more" : "all"}.` : "";

@@ -1,9 +1,10 @@
 // One suggested text at a time, and one key for each answer.
 
-import { button, empty, field, fill, focus, folded, h, inWords, kbd, loading, named, redraw } from "./dom.js";
+import { button, count, empty, field, fill, focus, folded, h, inWords, kbd, loading, named, redraw } from "./dom.js";
+import { llmBar, proposal } from "./llm.js";
 import { ask, change, fail, store, undo } from "./store.js";
 
-const KEYS = 9;
+const KEYS = 9, PROPOSALS = 10;
 
 export function labelScreen() {
   const card = h("article.card.reading");
@@ -11,12 +12,14 @@ export function labelScreen() {
   const input = field("Type to find or add a class", { oninput: () => ((cursor = 0), drawChoices()) });
   const save = button("primary", () => send([...ticked]), "Save", kbd("↵"));
   const advice = h("p.advice");
+  const proposed = h(store.state.llm ? "div.reserved" : "div");
+  const llm = llmBar(() => [{ title: `Have the LLM propose ${count(Math.min(PROPOSALS, store.state.llm.left) || PROPOSALS, "label")}`, onclick: propose }], loadProposal);
   const answers = h("div", {}, choices, input, h("div.actions", {},
     store.state.multi_label && save,
     button("quiet", chooseNone, "None of these", kbd("0")),
     button("quiet", skip, "Skip", kbd("→")),
     button("quiet", undo, "Undo", kbd("←")),
-  ));
+  ), llm.element);
   const element = h("section", {}, advice, card, answers);
   let item; // undefined while it loads, and null when no text is left
   let listed = [], cursor = 0, ticked = new Set(), added = new Set(), isBusy = false, isAsked = false;
@@ -25,6 +28,7 @@ export function labelScreen() {
   const noneName = () => store.state.classes.find((c) => c.is_none)?.name;
   // A guess would sway the answer, and so the accuracy that the random texts measure.
   const guess = () => (item.is_random ? null : item.guess);
+  const offered = () => (item.is_random ? null : item.proposal);
 
   function present(next) {
     item = next;
@@ -38,16 +42,42 @@ export function labelScreen() {
       : "Chosen because it should teach the model most";
     fill(card,
       h("p.text", { dir: "auto", "aria-live": "polite" }, item.text),
+      proposed,
       h("p.faint", {}, `Row ${item.row + 1} · ${reason}`, item.is_cut && " · Only its start is shown"),
     );
     drawChoices();
+    drawProposal();
     focus(input);
+  }
+
+  function drawProposal() {
+    redraw(proposed, offered(), () => offered() !== null && proposal(offered(), accept, "↑"));
+  }
+
+  async function loadProposal() {
+    const shown = item;
+    if (!shown) return;
+    shown.proposal = (await ask("rows", { rows: [shown.row] }).catch(() => [shown]))[0].proposal;
+    if (shown === item) drawProposal();
+  }
+
+  function propose() {
+    const rows = item.is_random || item.proposal !== null ? [] : [item.row];
+    focus(input);
+    return change("propose", { rows, suggested: PROPOSALS - rows.length });
+  }
+
+  // It has a key of its own, so that an answer that arrives late never changes what Enter does.
+  function accept() {
+    if (offered() !== null) return send(offered());
   }
 
   async function load() {
     isAsked = true;
     try {
+      const answered = store.state.llm?.answered;
       present(await ask("next"));
+      if (answered !== store.state.llm?.answered) loadProposal();
     } catch (error) {
       isAsked = false;
       fill(card, empty("The next text could not be loaded", error.message));
@@ -120,7 +150,7 @@ export function labelScreen() {
     if (isBusy || !item) return;
     isBusy = true;
     const shown = item;
-    if (await change(action, { rows: [item.row], ...body }, message, () => present(shown))) await load();
+    if (await change(action, { rows: [item.row], ...body }, message, () => (present(shown), loadProposal()))) await load();
     else if (!store.state.multi_label) added.clear();
     isBusy = false;
   }
@@ -146,6 +176,7 @@ export function labelScreen() {
     } else if (event.key === "ArrowLeft") act = undo;
     else if (!item) return;
     else if (event.key === "ArrowRight") act = skip;
+    else if (event.key === "ArrowUp" && offered() !== null) act = accept;
     else if (digit === "0") act = chooseNone;
     else if (digit) act = () => listed.filter((row) => row.key === digit).forEach(choose);
     else if (event.key === "Enter" && store.state.multi_label) act = () => ticked.size && send([...ticked]);
@@ -157,6 +188,7 @@ export function labelScreen() {
   }
 
   function update() {
+    llm.update();
     redraw(advice, store.state.has_plateaued, () =>
       store.state.has_plateaued && ["More labels have stopped helping. You can ", h("a", { href: "#train" }, "train the model"), " now."],
     );

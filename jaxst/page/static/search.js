@@ -50,5 +50,5 @@ export function searchScreen() {
     else bulk.onKey(event);
   }
 
-  return { element, onKey, show: () => (focus(query), again()) };
+  return { element, onKey, update: bulk.update, show: () => (focus(query), again()) };
 }

@@ -25,7 +25,7 @@ export function trainScreen() {
     h("h2.part", {}, "Download"),
     h("div.pair", {},
       download("labels.csv", "Labels", "The texts that you have labeled."),
-      download("predictions.csv", "Predictions", "Every text, with your label or else the model’s."),
+      download("predictions.csv", "Predictions", "Every text, with its label and who gave it."),
     ),
   );
 
