@@ -27,7 +27,7 @@ from jaxst.training.checkpoints import Checkpoints
 
 SETS = (
     *("atis", "amazon_cf", "cr", "sst5", "suggestions", "subjectivity"),
-    *("unfair_clauses", "stackoverflow", "developer_tone", "fomc"),
+    *("unfair_clauses", "stackoverflow"),
 )
 VARIANTS = {
     "quick": {"rounds": 0},

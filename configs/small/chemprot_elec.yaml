@@ -5,6 +5,7 @@ baseline: supervised
 
 settings:
   model: sentence-transformers/all-MiniLM-L6-v2
+  data.max_length: 128
   st: {rounds: 3, epochs: 1, batch_size: 32}  # As many rounds as NeST, and below as many rows.
 
 methods: [supervised, st, nest]

@@ -5,6 +5,7 @@ baseline: supervised
 
 settings:
   model: google/bert_uncased_L-2_H-128_A-2
+  data.max_length: 128
   st: {rounds: 3, epochs: 1, threshold: 0.9, batch_size: 32}  # As many rounds as NeST.
 
 methods:
