@@ -79,7 +79,7 @@ class Auto(Method):
     selection: Literal["divergence", "confidence", "random"] = "confidence"
     robust_cost: Literal["sgm", "gm", "none"] = "gm"
     c_bar: Positive = 1.0
-    m: Fraction = 0.75
+    m: Fraction = 0.6
     descriptions: bool = True
     words: bool = True
     restart: bool = True

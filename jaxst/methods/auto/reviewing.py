@@ -23,7 +23,9 @@ if TYPE_CHECKING:
 
 # A student has had every label and a round of training, so it errs less than the estimate says.
 _STUDENT_ODDS = 0.85
-_TRUSTED_WEIGHT, _HARDNESS = 2.0, 0.9
+_TRUSTED_WEIGHT = 2.0
+# A head fits nearly hard targets better than calibrated ones, so they get this mean confidence.
+_SHARPENED = 0.95
 _FEWEST_FOR_PLATT = 30
 
 
@@ -74,8 +76,10 @@ def later_review(auto: "Auto", state: AutoState, task: Task, evidence: Evidence)
         state = state.with_targets(rows, targets)._replace(agreement=np.float32(agreement))
         return Review(state, None, guard.check_agreement(agreement, len(rows)))
 
+    sharpened = _SHARPENED
     if auto.is_contrastive(task):
-        logits = np.log(label_again(auto, task, evidence, state) + 1e-12)
+        latest = label_again(auto, task, evidence, state)
+        logits, sharpened = np.log(latest + 1e-12), float(latest.max(axis=1).mean())
     logits = logits * calibration.scale(logits, state.confidence)
     before, after = earlier.argmax(axis=1), logits.argmax(axis=1)
     alarm = guard.check_labels(evidence, HeldOut(*state.held_out))
@@ -84,9 +88,10 @@ def later_review(auto: "Auto", state: AutoState, task: Task, evidence: Evidence)
     targets = softmax(logits * calibration.scale(logits, state.confidence), axis=1) + 1e-9
     state = state.with_targets(rows, targets)
     state = state._replace(agreement=np.float32(np.mean(before == after)))
-    return Review(
-        state, _refitted(auto, state, task, evidence) if task.linear_head else None, alarm
-    )
+    if not task.linear_head:
+        return Review(state, None, alarm)
+    head = _refitted(auto, task, evidence, rows, calibration.tempered(targets, sharpened))
+    return Review(state, head, alarm)
 
 
 def keep_start(auto: "Auto", state: AutoState, evidence: Evidence, params: Params) -> AutoState:
@@ -145,12 +150,11 @@ def _labels(task: Task, evidence: Evidence) -> np.ndarray:
     return labels if labels.ndim == 2 else np.eye(task.classes)[labels]
 
 
-def _refitted(auto: "Auto", state: AutoState, task: Task, evidence: Evidence) -> Params:
-    """Fits a head to the trained encoder's embeddings and the targets' likeliest classes."""
-    rows = state.in_use
+def _refitted(
+    auto: "Auto", task: Task, evidence: Evidence, rows: np.ndarray, targets: np.ndarray
+) -> Params:
+    """Fits a head to the trained encoder's embeddings and the `targets` of the pool's `rows`."""
     geometry, known = gather(auto, task, evidence._replace(pool=None), rows, neighbors=False)
-    targets = state.targets[rows]
-    targets += _HARDNESS * (np.eye(task.classes)[targets.argmax(axis=1)] - targets)
     padded = known.labels.copy()
     padded[task.labeled : task.labeled + len(rows), : task.classes] = targets
     weights = labeler.head_weights(auto.constants, padded, known.is_pool, known)
