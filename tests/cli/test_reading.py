@@ -83,7 +83,7 @@ def test_a_mark_that_is_a_class_stays_one_in_every_later_command(task, tmp_path)
 
 
 def test_predict_says_how_many_rows_it_truncates(capsys, finished, tmp_path):
-    (tmp_path / "a.txt").write_text("rain\n" + "snow " * 600)
+    (tmp_path / "a.txt").write_text("rain\n" + "snow " * 2100)
     assert cli.main(["predict", str(finished[0]), str(tmp_path / "a.txt")]) == 0
     assert "1 of 2 rows are truncated" in capsys.readouterr().err
 
@@ -140,6 +140,5 @@ def test_html_is_read_as_its_text_by_new_runs_and_as_typed_by_earlier_ones(
     (out / "run.json").write_text(json.dumps(record))
     (out / "model/jaxst.json").write_text(json.dumps(spec))
     assert jaxst.train(task["config"], **rows, out=out).metrics == old.metrics
-    with pytest.warns(UserWarning, match="truncated"):
-        plain, html = jaxst.load(out).predict_proba(["rain", page("rain")])
+    plain, html = jaxst.load(out).predict_proba(["rain", page("rain")])
     assert plain.tolist() != html.tolist()

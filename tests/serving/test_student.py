@@ -94,7 +94,7 @@ def test_the_commands_run_a_lone_student_without_jax(students, pool, tmp_path):
 
 def test_a_lone_student_exports_to_onnx(students, tmp_path, capsys):
     assert main(["export", str(students[0]), "--out", str(tmp_path / "onnx")]) == 0
-    texts = [*NEW[:40], "", "rain " * 500, "unknown words"]
+    texts = [*NEW[:40], "", "rain " * 2100, "unknown words"]
     student, exported = jaxst.load(students[0]), jaxst.load(tmp_path / "onnx")
     found = OnnxClassifier(tmp_path / "onnx").predict_proba(texts)
     with pytest.warns(UserWarning, match="1 of 43 rows are truncated"):
