@@ -37,6 +37,7 @@ class DataConfig(ReadOptions):
     max_length: Count | None = None
     truncation: Truncation | None = None
     windows: Annotated[Count, pydantic.Field(le=64)] | None = None
+    overlap: bool | None = None
     max_unlabeled: Count | None = None
     paraphrase_column: str | None = None
 

@@ -103,7 +103,8 @@ class Teacher:
 
         classes = len(descriptions)
         width = min(self.config.shortlist, classes) if self.similar else classes
-        costs = width * (pool.lengths + descriptions.lengths.mean() + _TEMPLATE_TOKENS)
+        read = np.minimum(pool.costs, pool.lengths.max())  # The judge reads one window's worth.
+        costs = width * (read + descriptions.lengths.mean() + _TEMPLATE_TOKENS)
         rows = affordable(costs, self.config.tokens, key)
         sample, described = embed(pool, rows), embed(descriptions)
         kernel = self.similar * similarity_kernel(sample, described)

@@ -132,6 +132,7 @@ def _for_drawn_rows(config: configs.Config, data: TaskData) -> configs.Config:
         max_length=config.data.max_length,
         truncation=config.data.truncation,
         windows=config.data.windows,
+        overlap=config.data.overlap,
         max_unlabeled=config.data.max_unlabeled,
         paraphrase_column=config.data.paraphrase_column and paraphrases.COLUMN,
     )

@@ -59,7 +59,7 @@ class OnnxPredictor(Served):
             rows = order[start : start + step]
             batch = [parts[row] for row in rows]
             encodings = model.encode(batch)
-            found[rows], *vectors = model.run(batch, encodings)
+            found[rows], *vectors = model.run(batch, encodings, step)
             if vectors:
                 embeddings[rows] = vectors[0]
             is_cut = [

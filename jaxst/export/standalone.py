@@ -47,7 +47,7 @@ class OnnxClassifier:
         step = max(1, batch_rows // len(self.patterns))
         for start in range(0, len(present), step):
             batch = [parts[i] for i in present[start : start + step]]
-            result[present[start : start + step]] = self.run(batch, self.encode(batch))[0]
+            result[present[start : start + step]] = self.run(batch, self.encode(batch), step)[0]
         return result
 
     def predict(
@@ -140,8 +140,13 @@ class OnnxClassifier:
     def encode(self, texts: Sequence[Sequence[str]]) -> list[Encoding]:
         return self.tokenizer.encode_batch([row for text in texts for row in self.rows(text)])
 
-    def run(self, texts: Sequence[Sequence[str]], encodings: list[Encoding]) -> list[np.ndarray]:
-        """The probabilities of some encoded texts, and their embeddings if the graph has those."""
+    def run(
+        self, texts: Sequence[Sequence[str]], encodings: list[Encoding], step: int
+    ) -> list[np.ndarray]:
+        """The probabilities of some encoded texts, and their embeddings if the graph has those.
+
+        The graph gets `step` windows at a time, each with a row for each of the patterns.
+        """
         masks = np.array([each.attention_mask for each in encodings])
         rows, places = np.arange(len(masks)), np.arange(masks.shape[1])[None]
         if self.windows:
@@ -158,8 +163,12 @@ class OnnxClassifier:
                 rows[:, None], places
             ],
         }
-        inputs = {i.name: arrays[i.name].astype(np.int64) for i in self.session.get_inputs()}
-        probabilities, *others = self.session.run(None, inputs)
+        outputs, size = [], step * len(self.patterns)
+        for start in range(0, len(rows), size):
+            part = {name: a[start : start + size].astype(np.int64) for name, a in arrays.items()}
+            inputs = {each.name: part[each.name] for each in self.session.get_inputs()}
+            outputs.append(self.session.run(None, inputs))
+        probabilities, *others = map(np.concatenate, zip(*outputs, strict=True))
         # A text's logits and embedding are the means over its rows.
         owners = rows // len(self.patterns) == np.arange(len(texts))[:, None]
         mean = owners / owners.sum(axis=1, keepdims=True)

@@ -154,7 +154,7 @@ class Actions:
             run = Earlier.read(str(self.training.run))
             trained = dict(run.audited()) if run.classes.keys() == session.classes.keys() else {}
         labels, rows = session.labels, [["id", "text", "label", "labeled_by"]]
-        proposals = session.proposals
+        proposals, answered = session.proposals, session.assistant.proposals(labeled=True)
         for row, first, answer in zip(
             session.table(), session.pool.first, session.answers(), strict=False
         ):
@@ -162,6 +162,8 @@ class Actions:
             found = trained.get(tables.text_key(row["text"]))
             if first in proposals:
                 source, answer = "LLM", proposals[first]
+            elif first in answered and answered[first] in (answer, [answer]):
+                source = "LLM, confirmed by you"
             elif source != "you" and found is not None:
                 source, answer = "trained model", found if session.multi_label else found[0]
             rows.append([row["id"], row["text"], answer, source])  # type: ignore[list-item]

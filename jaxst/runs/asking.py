@@ -9,9 +9,12 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from etils import epath
 from tqdm import tqdm
 
 from jaxst import labeler
+from jaxst.config import Config
+from jaxst.data import journal as labeling_journal
 from jaxst.data.tables import label_key
 from jaxst.data.templates import Text
 from jaxst.engine.scoring import PoolScorer
@@ -28,7 +31,7 @@ from jaxst.store.folder import RunFolder
 from jaxst.task.checking import CheckedTask, check_task
 from jaxst.teachers import estimates, rounds
 from jaxst.teachers.client import Client
-from jaxst.teachers.journal import JOURNAL_FILE, Journal, digest
+from jaxst.teachers.journal import JOURNAL_FILE, PROPOSAL, Journal, digest
 from jaxst.teachers.llm import LLM
 from jaxst.teachers.options import LLMConfig
 from jaxst.teachers.prompt import Classes, Question, choose_examples
@@ -90,6 +93,8 @@ def ask_llm(
             ):
                 if update:
                     _inherit(llm, update)
+                if may_send:
+                    _inherit_proposals(llm, task.config)
                 found = _ask(task, setup, rows, llm, others, monitor.say)
     if signal_number := hosts.highest(received())[0]:
         raise hosts.Interrupted(signal_number)
@@ -151,7 +156,16 @@ def _question(task: CheckedTask, rows: _Rows) -> tuple[Question, list[int]]:
 
 def _inherit(llm: LLM, update: Update) -> None:
     earlier = Journal(update.earlier.folder.path / JOURNAL_FILE)
-    llm.inherit(earlier, lambda name: update.renamed.get(label_key(name)) or name)
+    llm.inherit(earlier.calls.values(), lambda name: update.renamed.get(label_key(name)) or name)
+
+
+def _inherit_proposals(llm: LLM, config: Config) -> None:
+    """Takes over the labels that the LLM proposed in a session, if their classes still exist."""
+    if file := labeling_journal.find(config.labeled or config.unlabeled):
+        calls = Journal(epath.Path(file.parent / JOURNAL_FILE)).calls.values()
+        proposals = [call for call in calls if call.question.startswith(PROPOSAL)]
+        known = set(config.classes or ())
+        llm.inherit([call for call in proposals if known.issuperset(call.labels or ())], str)
 
 
 def _ask(

@@ -129,6 +129,9 @@ def prepare(
         multi_label=config.multi_label,
         cache=cache,
     )
+    if isinstance(job.method, Auto):  # Its loss cannot see the task.
+        method = dataclasses.replace(job.method, contrastive=job.method.is_contrastive(job.task))
+        job = dataclasses.replace(job, method=method)
     spec = dataclasses.replace(spec, columns=named_columns(config.data), clean=config.data.clean)
     size = len(inputs.pool or ()) if pool else 0
     return Setup(config, start.pretrained, spec, job, test or None, sample, size, continues)
@@ -301,6 +304,7 @@ def _resolved(
         is_contrastive = isinstance(task.method, Auto) and task.method.contrastive
         if is_contrastive and not config.multi_label and (only_probes or not labeled):
             voted = int(task.votes.pool.any(axis=(1, 2)).sum()) if task.votes else 0
+            voted += min(config.llm.budget, len(task.inputs.pool or ())) if config.llm.model else 0
             optimizer = optimizer.for_prototypes(architecture, labeled + voted)
     if only_probes:
         defaults = defaults._replace(folds=1, epochs=0, min_steps=0)
@@ -316,6 +320,7 @@ def _resolved(
             max_length=spec.wording.max_length,
             truncation=spec.wording.truncation,
             windows=spec.wording.windows,
+            overlap=spec.wording.overlap,
         ),
         finetune=config.finetune.for_task(labeled, new_cls_head, defaults),
         optimizer=optimizer.for_model(architecture, has_nli_head, defaults.rate_factor, frozen),

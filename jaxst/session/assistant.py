@@ -14,14 +14,12 @@ from jaxst.errors import JaxstError
 from jaxst.session import changes
 from jaxst.session.folder import Folder
 from jaxst.teachers.client import Client
-from jaxst.teachers.journal import JOURNAL_FILE, Call, Journal, digest
+from jaxst.teachers.journal import JOURNAL_FILE, PROPOSAL, Call, Journal, digest
 from jaxst.teachers.llm import Sender
 from jaxst.teachers.options import LLMConfig
 from jaxst.teachers.prompt import Naming, Prompt, Question, choose_examples
 
-# The journal's names for the questions. The first ends with the number of the session's next
-# change, since an answer names the classes as they were then.
-_LABEL, _NAME = "label before change ", "name"
+_NAME = "name"  # The journal's question for a group's name.
 
 
 def checked_config(llm: str | Mapping[str, Any] | LLMConfig | None) -> LLMConfig:
@@ -46,7 +44,7 @@ class Assistant:
         self._has_announced = False
         # For one state of the classes, what `changes.successors` gave for each question.
         self._successors: tuple[object, dict[str, dict[str, int]]] = None, {}
-        sent = {call.text for call in self._calls(_LABEL)}
+        sent = {call.text for call in self._calls(PROPOSAL)}
         self._rows: dict[str, int] = {}
         for row, key in enumerate(map(digest, texts if sent else ())):
             if key in sent:
@@ -69,20 +67,20 @@ class Assistant:
 
     def asked(self) -> set[int]:
         """The rows that may have been paid for. None is sent again, whatever the classes become."""
-        return {self._rows[call.text] for call in self._calls(_LABEL) if call.text in self._rows}
+        return {self._rows[call.text] for call in self._calls(PROPOSAL) if call.text in self._rows}
 
-    def proposals(self) -> dict[int, list[str]]:
-        """The present names of the classes proposed for unlabeled rows, the earliest row first."""
-        calls, (state, count), found = self._calls(_LABEL), self._folder.moment, {}
+    def proposals(self, labeled: bool = False) -> dict[int, list[str]]:
+        """The present names of the classes proposed for unlabeled rows, or for `labeled` ones."""
+        calls, (state, count), found = self._calls(PROPOSAL), self._folder.moment, {}
         classes, successors = self._successors
         if classes is not state.classes:
             self._successors = state.classes, (successors := {})
         for call in calls:
             row = self._rows.get(call.text)
-            if row is None or row in state.labels or call.labels is None:
+            if row is None or (row in state.labels) != labeled or call.labels is None:
                 continue
             if (now := successors.get(call.question)) is None:
-                start = int(call.question.removeprefix(_LABEL))
+                start = int(call.question.removeprefix(PROPOSAL))
                 now = changes.successors(self._folder.changes[:count], start)
                 successors[call.question] = now
             numbers = sorted({now[name] for name in call.labels if name in now})
@@ -97,7 +95,7 @@ class Assistant:
             if new := [row for row in rows if row not in asked and row not in state.labels]:
                 question = self._question(state)
                 self._rows |= {digest(self._texts[row]): row for row in new}
-                self._send(question, f"{_LABEL}{count}", [self._texts[row] for row in new])
+                self._send(question, f"{PROPOSAL}{count}", [self._texts[row] for row in new])
 
     def name(self, rows: Sequence[int]) -> str:
         with self._turn():

@@ -220,9 +220,10 @@ class Session:
     def rows(self, rows: Iterable[int]) -> list[Found]:
         """Each `row`'s `text` and `label`, the model's `guess`, and its `likeliest` classes.
 
-        A row without a label may have the LLM's `proposal`.
+        A row without a label may have the LLM's `proposal`, if it `was_sent` to the LLM.
         """
         state, model, proposals, found = self._state, self.learner.model, self.proposals, []
+        sent = self.assistant.asked()
         for row in rows:
             first, guess, likeliest = self._row(row), None, []
             if model and model.fit and first in model.rows:
@@ -235,7 +236,11 @@ class Session:
             text, (label,) = self.pool.texts[row], self.labels_of([row])
             found.append(
                 {"row": int(row), "text": text, "label": label, "guess": guess}
-                | {"likeliest": likeliest, "proposal": proposals.get(first)}
+                | {
+                    "likeliest": likeliest,
+                    "proposal": proposals.get(first),
+                    "was_sent": first in sent,
+                }
             )
         return found
 

@@ -77,8 +77,13 @@ class Request(NamedTuple):
 
 def with_later_settings(resolved: Flat) -> Flat:
     """Gives a record the settings that are newer than it, with the values that change nothing."""
-    own = {"auto.contrastive": False} if resolved.get("method") == "auto" else {}
-    return {"data.clean": False} | own | resolved
+    later: Flat = {"data.clean": False}
+    if (resolved.get("data.windows") or 1) > 1:
+        later["data.overlap"] = True
+    for section in ("auto", "method_options"):  # The second is for a subclass of `Auto`.
+        if {f"{section}.refinements", f"{section}.drawn_rows"} <= resolved.keys():
+            later[f"{section}.contrastive"] = False
+    return later | resolved
 
 
 def deciding(config: Config, method: Method) -> Flat:

@@ -78,8 +78,7 @@ def fit_to_task(
         base, config, is_pair, can_fit_head, own_head, saved
     )
     has_windows = not (is_entailment or is_pair)
-    sample = texts if has_windows else []
-    usual = saved.wording if saved else _usual_wording(pretrained, config, prefix, sample)
+    usual = _usual_wording(base, config, saved, prefix, texts if has_windows else [])
     wording = _wording(pretrained, config, usual, prefix, has_windows)
     if wording.windows > 1 and not has_windows:
         raise JaxstError(
@@ -139,14 +138,17 @@ def _uses_entailment(
 
 
 def _usual_wording(
-    pretrained: Pretrained, config: Config, prefix: str, texts: Sequence[Text]
+    base: Base, config: Config, saved: Spec | None, prefix: str, texts: Sequence[Text]
 ) -> Wording:
     """Texts are read to their end, unless the user says where or how to cut them."""
-    limit = pretrained.architecture.max_length
-    wording = Wording(min(_MAX_LENGTH, limit), prefix=prefix, overlap=False)
+    limit = base.pretrained.architecture.max_length
+    usual = saved.wording if saved else Wording(min(_MAX_LENGTH, limit), overlap=False)
     if config.data.max_length or config.data.truncation:
-        return wording
-    return for_whole_texts(wording, texts, pretrained.tokenizer, limit)
+        return usual if usual.overlap else dataclasses.replace(usual, windows=1)
+    if saved:
+        return usual
+    prefixed = dataclasses.replace(usual, prefix=prefix)
+    return for_whole_texts(prefixed, texts, base.pretrained.tokenizer, limit)
 
 
 def _wording(
@@ -161,7 +163,8 @@ def _wording(
         )
     truncation = config.data.truncation or usual.truncation
     windows = config.data.windows or (usual.windows if has_windows else 1)
-    return Wording(max_length, truncation, prefix=prefix, windows=windows, overlap=usual.overlap)
+    overlap = usual.overlap if config.data.overlap is None else config.data.overlap
+    return Wording(max_length, truncation, prefix=prefix, windows=windows, overlap=overlap)
 
 
 def _entailment_spec(

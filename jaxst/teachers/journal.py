@@ -21,6 +21,9 @@ FORMAT = 1
 JOURNAL_FILE = "llm.jsonl"
 # A bucket's files cannot be appended to, so there each write is a file in a folder of this name.
 PARTS = ".parts"
+# A labeling session's question for a label. It ends with the number of the session's next change,
+# since an answer names the classes as they were then.
+PROPOSAL = "label before change "
 _HEADER: dict[str, Any] = {"format": FORMAT, "journal": "llm"}
 
 Outcome = Literal["lost", "unpaid", "answered", "refused", "no class"]

@@ -162,13 +162,13 @@ class LLM(Sender):
         self.question, self._announce = question, announce
         self._digest = digest([config.model, question.identity])
 
-    def inherit(self, earlier: Journal, renamed: Callable[[str], str]) -> None:
+    def inherit(self, earlier: Iterable[Call], renamed: Callable[[str], str]) -> None:
         """Takes over this model's answers in an `earlier` run, whose classes may have differed."""
         self.journal.inherit(
             call._replace(
                 question=self._digest, labels=call.labels and list(map(renamed, call.labels))
             )
-            for call in earlier.calls.values()
+            for call in earlier
             if call.model == self.config.model
         )
 

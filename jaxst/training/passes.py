@@ -1,7 +1,7 @@
 """Inference over a corpus. Each batch is reduced to a few numbers per text, to bound memory."""
 
 import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -20,6 +20,8 @@ from jaxst.training.probe import head_logits
 
 Measures = dict[str, Any]
 Track = Callable[[range], Iterable[int]]
+
+_BATCHES_TO_WAIT, _WHOLE_TEXTS = 256, 256
 
 
 class Seen(NamedTuple):
@@ -164,28 +166,37 @@ def _measured(
     measure: Callable[[Seen], Measures],
     counts: np.ndarray,
 ) -> Iterator[tuple[np.ndarray, Measures]]:
-    """Measures each batch, and at the end measures again the texts that have several windows."""
-    of_windows = []
-    for texts, seen in batches:
+    """Measures each batch, and then measures again each text whose windows have all been seen."""
+    waiting: list[Seen] = []
+    for number, (texts, seen) in enumerate(batches, 1):
         yield texts, start_fetching(measure(seen))
         if len(slots := np.flatnonzero((texts != packing.EMPTY) & (counts[texts] > 1))):
-            of_windows.append(_taken(to_host(seen), slots))
-    for seen in _averaged(of_windows):
-        yield np.asarray(seen.index), measure(seen)
+            waiting.append(_taken(to_host(seen), slots))
+        if waiting and number % _BATCHES_TO_WAIT == 0:
+            waiting = [(yield from _measure_whole_texts(waiting, measure, counts))]
+    if waiting:
+        yield from _measure_whole_texts(waiting, measure, counts)
 
 
-def _averaged(parts: list[Seen], size: int = 256) -> Iterator[Seen]:
-    """Yields each text's mean over its windows, in padded batches that keep one `size`."""
-    if not parts:
-        return
+def _measure_whole_texts(
+    parts: list[Seen], measure: Callable[[Seen], Measures], counts: np.ndarray
+) -> Generator[tuple[np.ndarray, Measures], None, Seen]:
+    """Measures the mean of each text that has all its windows, and returns the other windows."""
     seen = jax.tree.map(lambda *arrays: np.concatenate(arrays, _text_axis(arrays[0])), *parts)
-    texts, counts = np.unique(seen.index, return_counts=True)
     seen = _taken(seen, np.argsort(seen.index, kind="stable"))
-    seen = jax.tree.map(lambda array: windows.averaged(array, counts, _text_axis(array)), seen)
-    for start in range(0, len(texts), size):
-        places = np.arange(start, start + size)
-        index = np.where(places < len(texts), texts[places % len(texts)], packing.EMPTY)
-        yield _taken(seen, places % len(texts))._replace(index=index)
+    texts, found = np.unique(seen.index, return_counts=True)
+    whole = np.flatnonzero(found == counts[texts])
+    if len(whole):
+        means = jax.tree.map(lambda array: windows.averaged(array, found, _text_axis(array)), seen)
+    for start in range(
+        0, len(whole), _WHOLE_TEXTS
+    ):  # In one size, so that `measure` compiles once.
+        places = whole[start : start + _WHOLE_TEXTS]
+        index = np.pad(
+            texts[places], (0, _WHOLE_TEXTS - len(places)), constant_values=packing.EMPTY
+        )
+        yield index, measure(_taken(means, np.resize(places, _WHOLE_TEXTS))._replace(index=index))
+    return _taken(seen, np.flatnonzero(~np.isin(seen.index, texts[whole])))
 
 
 def _taken(seen: Seen, places: np.ndarray) -> Seen:

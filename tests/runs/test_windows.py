@@ -1,5 +1,7 @@
 """Long texts, read in windows."""
 
+import json
+
 import jax
 import numpy as np
 import pytest
@@ -14,6 +16,7 @@ from jaxst.runs.pipeline import dry_run
 from jaxst.training import passes
 from jaxst.training.compute import ComputeConfig
 from tests import toy
+from tests.resuming import interrupt
 
 
 def decided_last(count, seed):
@@ -105,9 +108,11 @@ def test_windows_are_evenly_spaced_from_the_first_word_to_the_last(
     assert (corpus.truncated, corpus.costs[0]) == (is_cut, 3)
 
 
-def test_a_pass_measures_the_mean_of_a_texts_windows(settings):
+@pytest.mark.parametrize("wait", [1, 256])
+def test_a_pass_measures_the_mean_of_a_texts_windows(settings, wait, monkeypatch):
+    monkeypatch.setattr(passes, "_BATCHES_TO_WAIT", wait)
     encoder, parts = Encoder(settings["model"]), ["rain fog w1 w2", "golf w3 judo w4", "w5 w6"]
-    tokenizer, compute = encoder.pretrained.tokenizer, ComputeConfig()
+    tokenizer, compute = encoder.pretrained.tokenizer, ComputeConfig(pass_tokens=1, packing=False)
     wording = Wording(6, windows=4, overlap=False)
 
     def measured(texts):
@@ -123,6 +128,28 @@ def test_a_pass_measures_the_mean_of_a_texts_windows(settings):
     np.testing.assert_allclose(whole["embeddings"][:2], [alone["embeddings"][2], mean], atol=1e-5)
     assert whole["largest"][1] == pytest.approx(mean.max(), abs=1e-5)
     assert (whole["row"].tolist(), whole["sampled"].shape) == ([0, 1, 2], (3, 2, 2))
+
+
+def test_a_saved_model_is_cut_on_request_and_keeps_its_windows_otherwise(finished, task_files):
+    def windows_with(**data):
+        given = {"model": str(finished[0] / "model"), "data": data}
+        return dry_run(task_files["config"], given).spec.wording.windows
+
+    assert (windows_with(), windows_with(max_length=9), windows_with(truncation="head")) == (
+        16,
+        1,
+        1,
+    )
+
+
+def test_a_run_from_before_the_setting_resumes_with_overlapping_windows(task, tmp_path):
+    given = task["rows"] | {"data": {"max_length": 8, "windows": 3}}
+    interrupt(task["config"], tmp_path, 2, **given)
+    record = json.loads((tmp_path / "run.json").read_text())
+    assert record["resolved"].pop("data.overlap") is False
+    (tmp_path / "run.json").write_text(json.dumps(record))
+    jaxst.train(task["config"], **given, out=tmp_path)
+    assert json.loads((tmp_path / "model/jaxst.json").read_text())["wording"]["overlap"] is True
 
 
 def test_pairs_are_refused(settings):

@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import contextlib
+import csv
 import threading
 import types
 
@@ -55,9 +56,11 @@ def test_a_proposal_is_no_label_until_it_is_confirmed(start, server, capsys, mon
     actions = Actions(session)
     lines, labels = list(actions.predictions_table()), list(actions.labels_table())
     actions.close()
-    assert [line.strip().split(",")[-2:] for line in lines[1:3]] == [
+    rows = list(csv.reader(lines))
+    assert [rows[1 + row][-2:] for row in (0, 1, 50)] == [
         [TRUTH[0], "LLM"],
-        [TRUTH[1], "you"],
+        [TRUTH[1], "LLM, confirmed by you"],
+        [TRUTH[50], "you"],
     ]
     assert len(labels) == 1 + 2
     assert not [f for f in session.folder.iterdir() if KEY.encode() in f.read_bytes()]
@@ -166,3 +169,13 @@ def test_bad_settings_are_refused_before_anything_is_written(tmp_path):
     with pytest.raises(JaxstError, match="need a model"):
         jaxst.Session(["a text"], out=tmp_path / "new", llm={"budget": 3})
     assert not (tmp_path / "new").exists()
+
+
+def test_a_run_on_the_session_does_not_pay_again_for_its_proposals(start, server):
+    session = start(budget=30)
+    session.label({row: TRUTH[row] for row in (FRUIT, SPORT, WEATHER)})
+    session.propose(range(20, 50))
+    llm = {"model": "m", "base_url": server.url, "budget": 40}
+    figures = session.train(llm=llm, effort="quick", log={"progress": False}).metrics["llm"]
+    assert (figures["calls"], figures["inherited"]) == (40, 30)
+    assert len(server.requests) == len(set(map(text_of, server.requests))) == 40

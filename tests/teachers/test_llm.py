@@ -132,7 +132,7 @@ def test_an_update_inherits_answers_whatever_became_of_the_classes(connect, serv
     question = Question(dict.fromkeys(["cars", "food", "sport"]))
     llm = LLM(LLMConfig(model="m", base_url=server.url), question, Journal(), print)
     for _ in range(2):
-        llm.inherit(connect().journal, lambda name: name.replace("fruit", "food"))
+        llm.inherit(connect().journal.calls.values(), lambda name: name.replace("fruit", "food"))
     assert (llm.ask(TEXTS[:3]), llm.remaining) == ({0: (1,), 1: (2,), 2: None}, 297)
 
 

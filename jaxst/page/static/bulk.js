@@ -33,7 +33,7 @@ export function bulkList({ onMore, onLabeled, onUndo, offers = [] }) {
   ];
 
   const unasked = () =>
-    rows.filter((row) => boxes.get(row.row).checked && row.label === null && row.proposal === null).slice(0, store.state.llm.left);
+    rows.filter((row) => boxes.get(row.row).checked && row.label === null && !row.was_sent).slice(0, store.state.llm.left);
 
   function refresh() {
     llm.update();

@@ -121,3 +121,8 @@ def test_plenty_of_labels_train_every_layer(task_files, checkpoint, tmp_path):
     many = toy.write_csv(tmp_path / "many.csv", toy.rows(1100, 5))
     given = {"model": checkpoint("sentence", 3), "labeled": many}
     assert dry_run(task_files["config"], SETTINGS, given).config.optimizer.freeze_layers == 0
+
+
+def test_a_fine_tuned_start_keeps_its_soft_targets(task_files):
+    methods = (dry_run(task_files["config"], SETTINGS | {"finetune.steps": n}) for n in (None, 6))
+    assert [setup.job.method.contrastive for setup in methods] == [True, False]

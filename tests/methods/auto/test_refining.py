@@ -9,8 +9,8 @@ from scipy.special import softmax
 
 from jaxst import labeler
 from jaxst.methods import Auto, Evidence, Task
-from jaxst.methods.auto.guard import Alarm
 from jaxst.methods.auto.drawing import odds_by_class
+from jaxst.methods.auto.guard import Alarm
 from jaxst.training.probe import head_logits
 from tests.methods.auto.worlds import (
     CENTRES,
