@@ -32,7 +32,7 @@ from jaxst.training.passes import Measures, Seen, outputs
 from jaxst.training.step import Metrics, Step
 
 _FOLD_TOKENS, _FOLD_TOKENS_PER_CLASS = 50_000, 600
-_LABELED_SHARE = 0.3
+_LABELED_SHARE, _LEAST_PROBABILITY = 0.3, 0.01
 _MOST_EPOCHS, _MOST_DRAWN_SHARE = 3, 0.7
 _DOUBTFUL_GAP = 0.3
 
@@ -187,9 +187,15 @@ class Auto(Method):
             steps = contrastive.steps_for(task.labeled + task.classes)
             return state, Plan(chosen, labels, np.ones(task.pool), steps=steps, stats=stats)
 
+        if state.votes and self.is_contrastive(task):
+            # A source may be better than the model, so its rows are trained as it says. The
+            # weights then leave out the votes that the model firmly contradicts.
+            is_voted = np.abs(state.votes.posteriors - state.votes.beliefs).max(axis=1) > 1e-6
+            labels = np.where(is_voted, state.votes.posteriors.argmax(axis=1), labels)
         losses = np.zeros(task.pool, np.float32)
         if not task.multi_label:  # There the targets are calibrated, so every row counts alike.
-            losses = -np.log(np.maximum(state.targets.max(axis=1), 1 / task.classes))
+            of_labels = state.targets[np.arange(task.pool), labels]
+            losses = -np.log(np.maximum(of_labels, _LEAST_PROBABILITY))
         scores = losses * (self.selection != "random")
         if self.selection == "divergence" and "divergence" in measures:
             scores = measures["divergence"]

@@ -126,3 +126,17 @@ def test_plenty_of_labels_train_every_layer(task_files, checkpoint, tmp_path):
 def test_a_fine_tuned_start_keeps_its_soft_targets(task_files):
     methods = (dry_run(task_files["config"], SETTINGS | {"finetune.steps": n}) for n in (None, 6))
     assert [setup.job.method.contrastive for setup in methods] == [True, False]
+
+
+def test_a_voted_row_is_trained_as_its_vote_and_weighted_by_how_likely_that_is():
+    evidence, truth = world()
+    is_voted = np.arange(POOL) % 2 == 0
+    votes = np.eye(3)[np.append(evidence.anchors.labels, truth)][:, None]
+    votes[18:] *= is_voted[:, None, None]
+    evidence, task = evidence._replace(votes=votes), task_of(evidence, sources=1)
+    state = review(evidence, task)
+    plan = Auto().plan(state, task, 1, evidence.measures, jax.random.key(0))[1]
+    guessed = state.targets.argmax(axis=1)
+    np.testing.assert_array_equal(plan.labels[~is_voted], guessed[~is_voted])
+    assert np.mean(plan.labels[is_voted] == truth[is_voted]) > 0.99
+    assert plan.weights[plan.labels != guessed].max() < np.median(plan.weights)
