@@ -1,4 +1,4 @@
-"""Times jaxst beside PyTorch on the same AG News rows, and prints docs/speed.md's tables.
+"""Times jaxst beside PyTorch on the same AG News rows, and prints a table.
 
     python scripts/bench_speed.py SPLIT sentence-transformers/all-MiniLM-L6-v2
     python scripts/bench_speed.py NEW_FOLDER random --dtype bfloat16 --compile --batch 256

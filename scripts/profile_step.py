@@ -1,4 +1,4 @@
-"""Where the time of a training step and of a pool batch goes. Prints docs/speed.md's profile.
+"""Where the time of a training step and of a pool batch goes.
 
     python scripts/profile_step.py SPLIT sentence-transformers/all-MiniLM-L6-v2
 
