@@ -99,7 +99,8 @@ def test_a_lone_student_exports_to_onnx(students, tmp_path, capsys):
     found = OnnxClassifier(tmp_path / "onnx").predict_proba(texts)
     with pytest.warns(UserWarning, match="1 of 43 rows are truncated"):
         np.testing.assert_allclose(found, student.predict_proba(texts), atol=1e-5)
-    np.testing.assert_allclose(exported.embed(texts), student.embed(texts), atol=1e-5)
+    # A float32 sum over 2,048 tokens depends on its order in the fifth digit.
+    np.testing.assert_allclose(exported.embed(texts), student.embed(texts), rtol=1e-4, atol=1e-5)
     for folder, flags, advice in [(students[1], [], "--alone"), (students[0], ["--int8"], "Leave")]:
         assert main(["export", str(folder), "--out", str(tmp_path / "other"), *flags]) == 2
         assert advice in capsys.readouterr().err
