@@ -1,4 +1,4 @@
-# GNC on SST-2 with no labels. Figures and commands: docs/results-gnc.md.
+# GNC on SST-2 with no labels. docs/methods.md explains the options.
 #   jaxst train configs/gnc_sst2.yaml --unlabeled FILE --test FILE --out DIR
 # Add --method zero-shot for the teacher, or for self-training without the weights:
 #   --method st --st.equal_shares true --st.epochs 6
