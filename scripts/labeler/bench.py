@@ -3,7 +3,8 @@
     python scripts/labeler/bench.py CACHE
 
 Each set is scored with the constants that `tune.py` found without its group. A score is the mean of
-accuracy and macro-F1, or with several labels of micro- and macro-F1.
+accuracy and macro-F1, or with several labels of micro- and macro-F1. `record_peers.py` wrote
+peers.csv.
 """
 
 import argparse
