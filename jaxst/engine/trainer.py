@@ -21,7 +21,7 @@ from jaxst.training import agreement, allocator, hosts
 from jaxst.training.checkpoints import Checkpoints
 from jaxst.training.mesh import shard_state, start_fetching, to_host
 from jaxst.training.model import Model, Params
-from jaxst.training.passes import Measures
+from jaxst.training.seen import Measures
 from jaxst.training.step import Metrics, Step, new_state, train_step
 
 # How many steps an asynchronous host launches before it reads the first one's metrics. Several

@@ -28,7 +28,7 @@ from jaxst.methods.ust import Ust
 from jaxst.methods.vat import Vat
 from jaxst.methods.zero_shot import ZeroShot
 from jaxst.training.model import Model, Outputs
-from jaxst.training.passes import Seen
+from jaxst.training.seen import Seen
 from jaxst.training.step import Step
 
 # The registry. Each entry gives a value of `--method` and a section of the settings.

@@ -24,7 +24,7 @@ from jaxst.methods.records import (
     Task,
 )
 from jaxst.training.model import Model, Params
-from jaxst.training.passes import Measures, Seen
+from jaxst.training.seen import Measures, Seen
 from jaxst.training.step import Metrics, Step
 
 

@@ -14,7 +14,7 @@ from jaxst.common.options import Count, Positive, options
 from jaxst.methods.base import Method
 from jaxst.methods.records import Anchors, Array, Needs, Plan, Survey, Task
 from jaxst.training.model import Params
-from jaxst.training.passes import Measures, Seen
+from jaxst.training.seen import Measures, Seen
 
 _CANDIDATES_PER_DRAWN_ROW = 4
 # With many classes BALD can exceed 1. Such rows get tiny odds, so that a round is never empty.

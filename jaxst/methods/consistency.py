@@ -14,7 +14,7 @@ from jaxst.data.replacement import replace_words
 from jaxst.data.templates import Text
 from jaxst.methods.base import Method
 from jaxst.methods.records import Needs, Plan, State, Survey, Task
-from jaxst.training.passes import Measures
+from jaxst.training.seen import Measures
 
 
 @options

@@ -15,7 +15,7 @@ from jaxst.methods.pseudo_labels import PseudoLabeling
 from jaxst.methods.records import Anchors, Array, Plan, Survey, Task
 from jaxst.training.mesh import to_host
 from jaxst.training.model import Params
-from jaxst.training.passes import Measures, Seen, outputs
+from jaxst.training.seen import Measures, Seen, outputs
 
 
 class GncState(NamedTuple):

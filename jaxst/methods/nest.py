@@ -14,7 +14,7 @@ from jaxst.data.batches import Batch
 from jaxst.methods.base import Method, cross_entropy
 from jaxst.methods.records import Anchors, Array, Needs, Plan, Survey, Task
 from jaxst.training.model import Model, Params
-from jaxst.training.passes import Measures, Seen
+from jaxst.training.seen import Measures, Seen
 from jaxst.training.step import Metrics, Step
 
 _TOO_FEW_PASSED = 0.05
@@ -69,13 +69,17 @@ class Nest(Method):
     def survey(self, state: NestState, round: int) -> Survey | None:
         return Survey(anchors=True) if round <= self.rounds else None
 
-    def measure(self, state: NestState, seen: Seen, anchors: Anchors | None) -> Measures:
-        assert anchors is not None
+    def divergences(self, seen: Seen, anchors: Anchors) -> jax.Array:
+        """How far each row's prediction is from its nearest labeled rows' classes."""
         k = min(self.k, len(anchors.labels))
         _, nearest = kernels.knn(seen.embeddings, anchors.embeddings, k)
         probs = jax.nn.softmax(seen.logits)
-        divergence = kernels.knn_divergence(probs, anchors.labels[nearest], self.beta)
-        kept = {"probabilities": probs} if self.soft else {}
+        return kernels.knn_divergence(probs, anchors.labels[nearest], self.beta)
+
+    def measure(self, state: NestState, seen: Seen, anchors: Anchors | None) -> Measures:
+        assert anchors is not None
+        divergence = self.divergences(seen, anchors)
+        kept = {"probabilities": jax.nn.softmax(seen.logits)} if self.soft else {}
         return {**super().measure(state, seen, anchors), "divergence": divergence, **kept}
 
     def plan(

@@ -12,7 +12,7 @@ from jaxst.errors import JaxstError
 from jaxst.methods.base import Method, cross_entropy
 from jaxst.methods.records import Anchors, State, Task
 from jaxst.training.model import Model
-from jaxst.training.passes import Measures, Seen
+from jaxst.training.seen import Measures, Seen
 from jaxst.training.step import Metrics, Step
 
 

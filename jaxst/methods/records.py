@@ -11,7 +11,7 @@ from scipy.special import softmax
 from jaxst.data.templates import Template
 from jaxst.data.tokenizing import Corpus
 from jaxst.training.model import Outputs, Params
-from jaxst.training.passes import Measures
+from jaxst.training.seen import Measures
 
 # A pytree of arrays with fixed shapes, which each method defines for itself.
 State: TypeAlias = Any

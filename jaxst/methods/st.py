@@ -6,7 +6,7 @@ import numpy as np
 from jaxst.common.options import Count, options
 from jaxst.methods.pseudo_labels import PseudoLabeling
 from jaxst.methods.records import Plan, State, Survey, Task
-from jaxst.training.passes import Measures
+from jaxst.training.seen import Measures
 
 
 @options

@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxst.methods import Plan
 from jaxst.report.tables import Row
-from jaxst.training.passes import Measures
+from jaxst.training.seen import Measures
 
 
 def round_file(round: int) -> str:

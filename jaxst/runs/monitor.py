@@ -14,7 +14,7 @@ from jaxst.errors import JaxstError
 from jaxst.methods import Plan
 from jaxst.store.folder import copy_tree
 from jaxst.store.locks import explaining_refusal, is_remote
-from jaxst.training.passes import Measures
+from jaxst.training.seen import Measures
 
 if TYPE_CHECKING:
     from tensorboardX import SummaryWriter

@@ -26,7 +26,8 @@ from jaxst.runs.earlier import Earlier
 from jaxst.runs.finishing import finish
 from jaxst.runs.monitor import Callback, Monitor, OnProgress
 from jaxst.runs.presets import presets
-from jaxst.runs.setup import Setup, prepare, setup_notes
+from jaxst.runs.setup import Setup, prepare
+from jaxst.runs.setup_notes import setup_notes
 from jaxst.runs.updating import Update, read_update
 from jaxst.store import identity
 from jaxst.store.examples import read_examples
@@ -41,7 +42,7 @@ from jaxst.training import agreement, hosts
 from jaxst.training.checkpoints import Checkpoints
 from jaxst.training.compute import product_precision
 from jaxst.training.model import Model
-from jaxst.training.passes import Measures
+from jaxst.training.seen import Measures
 
 
 class Finished(NamedTuple):

@@ -34,7 +34,7 @@ _WEAK_DRAWN_ROWS = 4000
 # A step's time and memory follow its tokens, so longer texts than this come in smaller batches.
 _USUAL_BYTES, _MOST_SHRINKING = 400, 4
 _MANY_FOREIGN = 0.08  # In English data sets, up to 1% of the rows are taken for another language.
-_GROWING = ("pool_rows", "drawn_rows", "batch_size", "labeled_batch_size")
+_ROUND_SIZES = ("drawn_rows", "batch_size", "labeled_batch_size")
 # The refinement between rounds runs on one host, in a time that grows with the square of the rows.
 _MOST_GROWTH, _GROWTH_PER_DEVICE, _MOST_POOL_ROWS = 8, 4, 50_000
 
@@ -96,17 +96,20 @@ def _shrunk(settings: Flat, pool: Rows) -> Flat:
     """On a CPU, a round trains on fewer long texts, in as many steps."""
     size = statistics.mean(len(str(text).encode()) for text in pool.spaced_texts())
     factor = min(int(size / _USUAL_BYTES), _MOST_SHRINKING)
-    usual = {name: settings.get(f"auto.{name}", getattr(Auto(), name)) for name in _GROWING[1:]}
-    return {f"auto.{name}": max(value // factor, 1) for name, value in usual.items() if factor > 1}
+    usual = _usual(settings, _ROUND_SIZES)
+    return {name: max(value // factor, 1) for name, value in usual.items() if factor > 1}
 
 
 def _grown(settings: Flat, pool: int, accelerators: int) -> Flat:
     """On accelerators, more of a large pool is used, in larger batches and as many steps."""
-    usual = {name: settings.get(f"auto.{name}", getattr(Auto(), name)) for name in _GROWING}
-    factor = min(
-        math.ceil(pool / usual["pool_rows"]), _GROWTH_PER_DEVICE * accelerators, _MOST_GROWTH
-    )
+    usual = _usual(settings, ("pool_rows", *_ROUND_SIZES))
+    needed = math.ceil(pool / usual["auto.pool_rows"])
+    factor = min(needed, _GROWTH_PER_DEVICE * accelerators, _MOST_GROWTH)
     if factor < 2:
         return {}
-    grown = {f"auto.{name}": factor * value for name, value in usual.items()}
+    grown = {name: factor * value for name, value in usual.items()}
     return grown | {"auto.pool_rows": min(grown["auto.pool_rows"], _MOST_POOL_ROWS)}
+
+
+def _usual(settings: Flat, names: tuple[str, ...]) -> Flat:
+    return {f"auto.{name}": settings.get(f"auto.{name}", getattr(Auto(), name)) for name in names}

@@ -8,7 +8,6 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from jaxst.common.accuracy import FEWEST_ROWS
 from jaxst.config import Config
 from jaxst.data import paraphrases
 from jaxst.data.batches import Source
@@ -19,6 +18,7 @@ from jaxst.engine.job import Job, derive_key
 from jaxst.errors import JaxstError
 from jaxst.methods import Auto
 from jaxst.models import Pretrained, load_pretrained
+from jaxst.runs.resolving import resolved, with_recipe
 from jaxst.runs.teaching import make_teacher
 from jaxst.store import stored_embeddings
 from jaxst.store.saved_model import Spec, read_spec
@@ -30,9 +30,6 @@ from jaxst.training.frozen import FrozenOutputs
 from jaxst.training.mesh import make_mesh, shard_state
 from jaxst.training.model import Model
 from jaxst.training.optimizer import split_frozen
-
-_MANY_UNKNOWN = 0.05
-_ROWS_FOR_UNKNOWN_SHARE = 2000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -96,21 +93,18 @@ def prepare(
     test = inputs.test and Source(corpus(inputs.test.each_text()), task.labels["test"])
     pool, sample = _sampled_pool(task)
     continues = bool(base.saved and base.saved.has_task)
-    config = _resolved(task, start, len(labeled.corpus) if labeled else 0, continues)
+    config = resolved(task, start, len(labeled.corpus) if labeled else 0, continues)
     descriptions = describe(config.classes or {})
     described = needs.uses_descriptions and linear_head and not spec.is_pair
     teacher = None
     if task.has_teacher and start.new_head and pool:
         teacher = make_teacher(config, pretrained, pool)
         config = dataclasses.replace(config, teacher=teacher.config)
-    cache, unlabeled = None, corpus(pool.each_text()) if pool else None
-    if needs.defaults.probe_only and linear_head and not (labeled and config.finetune.steps):
-        cache = _cache(task, config, pretrained, unlabeled)
     job = Job(
         method=task.method,
         classes=len(spec.classes),
         labeled=labeled,
-        pool=unlabeled,
+        pool=corpus(pool.each_text()) if pool else None,
         augmented=_augmented(task, pool, corpus) if pool else None,
         probe=start.new_head and config.finetune.head_init == "probe",
         seed=config.seed,
@@ -127,11 +121,11 @@ def prepare(
         votes=task.votes and task.votes.for_training(sample),
         none_class=task.none_class,
         multi_label=config.multi_label,
-        cache=cache,
     )
-    if isinstance(job.method, Auto):  # Its loss cannot see the task.
-        method = dataclasses.replace(job.method, contrastive=job.method.is_contrastive(job.task))
-        job = dataclasses.replace(job, method=method)
+    job = with_recipe(job, task, start)
+    config = dataclasses.replace(config, optimizer=job.optimizer)
+    if needs.defaults.probe_only and linear_head and not (labeled and config.finetune.steps):
+        job = dataclasses.replace(job, cache=_cache(task, config, pretrained, job.pool))
     spec = dataclasses.replace(spec, columns=named_columns(config.data), clean=config.data.clean)
     size = len(inputs.pool or ()) if pool else 0
     return Setup(config, start.pretrained, spec, job, test or None, sample, size, continues)
@@ -149,69 +143,6 @@ def _cache(
     if trains and config.optimizer.freeze_layers and jax.default_backend() == "cpu":
         frozen = FrozenOutputs(config.optimizer.freeze_layers)
     return EmbeddingCache(stored, pool.lengths if pool else None, frozen)
-
-
-def setup_notes(task: CheckedTask, setup: Setup) -> list[str]:
-    """What the user should know about how the rows were prepared."""
-    notes = [
-        f"{corpus.truncated} {role} rows ({corpus.truncated / len(corpus):.1%}) are "
-        f"truncated to {setup.spec.wording.most_tokens} tokens. See --max-length and --windows."
-        for role, corpus in setup.corpora.items()
-        if corpus.truncated
-    ]
-    job = setup.job
-    notes += _none_class_notes(setup) + _unknown_token_notes(setup)
-    if setup.continues and job.labeled and job.task.probe_c:
-        notes.append(
-            "The model comes from an earlier run. If that run trained on these labels, the "
-            "held-out accuracy and the calibration are too optimistic. Check them with --test."
-        )
-    if job.labeled and job.fold_count == 1 < task.needs.defaults.folds and not job.task.probe_c:
-        notes.append(
-            "No labeled rows are held out, so nothing is calibrated or checked against them. "
-            "That needs two rows of a class, folds, and a model that jaxst did not train."
-        )
-    if setup.pool_size > len(setup.sample):
-        notes.append(
-            f"Self-training works with a random {len(setup.sample)} of the {setup.pool_size} "
-            "unlabeled rows."
-        )
-    return notes
-
-
-def _none_class_notes(setup: Setup) -> list[str]:
-    job = setup.job
-    if job.none_class is None or job.task.sources:
-        return []
-    labels = job.labeled.labels if job.labeled else None
-    if labels is not None:
-        is_reference = (np.bincount(labels)[labels] > 1) & (labels != job.none_class)
-        if np.sum(is_reference & (True if job.picked is None else ~job.picked)) >= FEWEST_ROWS:
-            return []
-    return [
-        f"The share of {setup.config.none_class!r} is a guess. Measuring it needs {FEWEST_ROWS} "
-        "labeled rows that are not from label_next.csv and not the only one of their class."
-    ]
-
-
-def _unknown_token_notes(setup: Setup) -> list[str]:
-    """Warns of the rows in which many tokens are the tokenizer's "unknown" token."""
-    token = setup.pretrained.special_tokens.get("unk_token")
-    if token is None:
-        return []
-    unknown, found = setup.pretrained.tokenizer.token_to_id(token), []
-    for role, corpus in setup.corpora.items():
-        rows = np.arange(0, len(corpus), max(1, len(corpus) // _ROWS_FOR_UNKNOWN_SHARE))
-        share = np.mean(corpus.gather(corpus.inputs(rows))[0] == unknown)
-        if share >= _MANY_UNKNOWN:
-            found.append(f"{share:.0%} of the tokens in the {role} rows")
-    if not found:
-        return []
-    return [
-        f"Warning: {' and '.join(found)} are unknown to the tokenizer of {setup.pretrained.name}, "
-        "so the model cannot read those words. If the texts are not in English, use a multilingual "
-        "model, such as --model sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2."
-    ]
 
 
 def _starting_model(task: CheckedTask, base: heads.Base) -> heads.StartingModel:
@@ -279,49 +210,3 @@ def _augmented(
             f"It must give one for each of the {len(pool)} pool rows."
         )
     return augmented
-
-
-def _resolved(
-    task: CheckedTask, start: heads.StartingModel, labeled: int, continues: bool
-) -> Config:
-    """Fills in the settings whose defaults depend on the model and on the number of labels."""
-    config, defaults, spec = task.config, task.needs.defaults, start.spec
-    architecture, entailment = start.pretrained.architecture, spec.entailment is not None
-    if continues or spec.judges_suppositions:
-        defaults = defaults._replace(folds=1)  # The model may have trained on the held-out rows.
-    frozen, only_probes = 0, defaults.probe_only and task.needs_probe
-    optimizer = config.optimizer
-    # Pairs need fine-tuning, because a sentence encoder was not trained to compare two texts.
-    if (
-        defaults.probe_only
-        and architecture.is_sentence_encoder
-        and not (entailment or spec.is_pair)
-    ):
-        frozen = architecture.num_layers // 2
-        asked = config.finetune
-        is_plain = asked.head_init == "probe" and not asked.steps and (asked.folds or 1) == 1
-        only_probes = only_probes or (start.new_head and is_plain)
-        is_contrastive = isinstance(task.method, Auto) and task.method.contrastive
-        if is_contrastive and not config.multi_label and (only_probes or not labeled):
-            voted = int(task.votes.pool.any(axis=(1, 2)).sum()) if task.votes else 0
-            voted += min(config.llm.budget, len(task.inputs.pool or ())) if config.llm.model else 0
-            optimizer = optimizer.for_prototypes(architecture, labeled + voted)
-    if only_probes:
-        defaults = defaults._replace(folds=1, epochs=0, min_steps=0)
-    has_nli_head = entailment or (spec.judges_suppositions and not start.new_head)
-    new_cls_head = start.new_head and architecture.pooler_activation is not None
-    return dataclasses.replace(
-        config,
-        revision=start.pretrained.revision,
-        prefix=spec.wording.prefix,
-        head="entailment" if entailment else "linear",
-        data=dataclasses.replace(
-            config.data,
-            max_length=spec.wording.max_length,
-            truncation=spec.wording.truncation,
-            windows=spec.wording.windows,
-            overlap=spec.wording.overlap,
-        ),
-        finetune=config.finetune.for_task(labeled, new_cls_head, defaults),
-        optimizer=optimizer.for_model(architecture, has_nli_head, defaults.rate_factor, frozen),
-    )

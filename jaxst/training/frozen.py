@@ -6,7 +6,8 @@ from collections.abc import Hashable
 import jax
 
 from jaxst.data.batches import Batch
-from jaxst.training.model import Model, Outputs
+from jaxst.training.model import Model
+from jaxst.training.seen import Seen, by_text
 
 _MOST_BYTES = 768 * 2**20
 
@@ -17,9 +18,9 @@ def _lower(model: Model, batch: Batch, layers: int) -> jax.Array:
 
 
 @functools.partial(jax.jit, static_argnames="layers")
-def _upper(model: Model, hidden: jax.Array, batch: Batch, layers: int) -> Outputs:
+def _upper(model: Model, hidden: jax.Array, batch: Batch, layers: int) -> Seen:
     outputs = model.head(model.pool(model.layers(hidden, batch, start=layers), batch), batch)
-    return jax.tree.map(lambda array: array.reshape(-1, array.shape[-1]), outputs)
+    return by_text(batch, outputs)
 
 
 class FrozenOutputs:
@@ -33,8 +34,8 @@ class FrozenOutputs:
         self.layers, self._room = layers, _MOST_BYTES
         self._kept: dict[Hashable, jax.Array] = {}
 
-    def run(self, model: Model, batch: Batch, name: Hashable, keep: bool) -> Outputs:
-        """The outputs [slots of all rows, ...] for the batch that `name` identifies."""
+    def run(self, model: Model, batch: Batch, name: Hashable, keep: bool) -> Seen:
+        """The outputs for the batch that `name` identifies."""
         if (hidden := self._kept.get(name)) is None:
             hidden = _lower(model, batch, self.layers)
             if keep and hidden.nbytes <= self._room:

@@ -1,7 +1,7 @@
 """Inference over a corpus. Each batch is reduced to a few numbers per text, to bound memory."""
 
 import functools
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -11,51 +11,26 @@ from jaxst.data import packing, windows
 from jaxst.data.batches import Batch, Source, build_batch
 from jaxst.data.tokenizing import Corpus
 from jaxst.errors import JaxstError
-from jaxst.training import agreement
+from jaxst.training import agreement, whole_texts
 from jaxst.training.compute import ComputeConfig
 from jaxst.training.embeddings import EmbeddingCache
-from jaxst.training.mesh import shard_rows, start_fetching, to_host
+from jaxst.training.mesh import shard_rows, to_host
 from jaxst.training.model import Model
 from jaxst.training.probe import head_logits
+from jaxst.training.seen import Measures, Seen, by_text, outputs
 
-Measures = dict[str, Any]
 Track = Callable[[range], Iterable[int]]
-
-_BATCHES_TO_WAIT, _WHOLE_TEXTS = 256, 256
-
-
-class Seen(NamedTuple):
-    """The model's outputs for one batch of `n` texts.
-
-    Attributes:
-      index: [n], each text's row in the corpus. -1 marks padding, whose results are dropped.
-      logits, embeddings: [n, classes] and [n, width], without dropout.
-      sampled_logits: [passes, n, classes] with dropout, or None if none were asked for.
-    """
-
-    index: jax.Array | np.ndarray  # type: ignore[assignment]  # It shadows `tuple.index`.
-    logits: jax.Array
-    embeddings: jax.Array
-    sampled_logits: jax.Array | None
 
 
 @functools.partial(jax.jit, static_argnames="dropout_passes")
 def pass_step(model: Model, batch: Batch, key: jax.Array | None, dropout_passes: int = 0) -> Seen:
     """Runs the model on one batch without dropout, and `dropout_passes` more times with it."""
-
-    def flat(array: jax.Array) -> jax.Array:
-        return array.reshape(-1, *array.shape[2:])
-
-    sampled = None
-    if dropout_passes and key is not None:
-        keys = jax.random.split(key, dropout_passes)
-        sampled = jax.lax.map(lambda k: flat(model(batch, k).logits), keys)
-    logits, embeddings = model(batch)
-    return Seen(flat(batch.index), flat(logits), flat(embeddings), sampled)
-
-
-def outputs(seen: Seen) -> Measures:
-    return {"logits": seen.logits, "embeddings": seen.embeddings}
+    seen = by_text(batch, model(batch))
+    if not dropout_passes or key is None:
+        return seen
+    keys = jax.random.split(key, dropout_passes)
+    sampled = jax.lax.map(lambda key: by_text(batch, model(batch, key)).logits, keys)
+    return seen._replace(sampled_logits=sampled)
 
 
 def run_pass(
@@ -91,7 +66,8 @@ def run_pass(
     def scored(texts: np.ndarray, measure: Callable[[Seen], Measures]) -> Measures:
         parts = _parts(model, corpus, texts, usual, compute)
         batches = _launched(model, corpus, parts, track, key, dropout_passes, cache)
-        return _collected(_one_ahead(_measured(batches, measure, corpus.windows)), len(corpus))
+        measured = whole_texts.measured(batches, measure, corpus.windows)
+        return _collected(_one_ahead(measured), len(corpus))
 
     if not (cache and cache.serves(corpus) and len(texts)) or dropout_passes:
         return scored(texts, measure)
@@ -152,59 +128,10 @@ def _launched(
         batch = shard_rows(model.mesh, build, rows)
         if cache and cache.frozen and not dropout_passes:
             name = corpus, length, layout.tobytes(), numbers.tobytes()
-            index = np.pad(layout, [(0, rows - len(layout)), (0, 0)], constant_values=packing.EMPTY)
-            seen = Seen(
-                index.ravel(), *cache.frozen.run(model, batch, name, cache.is_current), None
-            )
+            seen = cache.frozen.run(model, batch, name, cache.is_current)
         else:
             seen = pass_step(model, batch, key if dropout_passes else None, dropout_passes)
         yield layout.ravel(), seen
-
-
-def _measured(
-    batches: Iterable[tuple[np.ndarray, Seen]],
-    measure: Callable[[Seen], Measures],
-    counts: np.ndarray,
-) -> Iterator[tuple[np.ndarray, Measures]]:
-    """Measures each batch, and then measures again each text whose windows have all been seen."""
-    waiting: list[Seen] = []
-    for number, (texts, seen) in enumerate(batches, 1):
-        yield texts, start_fetching(measure(seen))
-        if len(slots := np.flatnonzero((texts != packing.EMPTY) & (counts[texts] > 1))):
-            waiting.append(_taken(to_host(seen), slots))
-        if waiting and number % _BATCHES_TO_WAIT == 0:
-            waiting = [(yield from _measure_whole_texts(waiting, measure, counts))]
-    if waiting:
-        yield from _measure_whole_texts(waiting, measure, counts)
-
-
-def _measure_whole_texts(
-    parts: list[Seen], measure: Callable[[Seen], Measures], counts: np.ndarray
-) -> Generator[tuple[np.ndarray, Measures], None, Seen]:
-    """Measures the mean of each text that has all its windows, and returns the other windows."""
-    seen = jax.tree.map(lambda *arrays: np.concatenate(arrays, _text_axis(arrays[0])), *parts)
-    seen = _taken(seen, np.argsort(seen.index, kind="stable"))
-    texts, found = np.unique(seen.index, return_counts=True)
-    whole = np.flatnonzero(found == counts[texts])
-    if len(whole):
-        means = jax.tree.map(lambda array: windows.averaged(array, found, _text_axis(array)), seen)
-    for start in range(
-        0, len(whole), _WHOLE_TEXTS
-    ):  # In one size, so that `measure` compiles once.
-        places = whole[start : start + _WHOLE_TEXTS]
-        index = np.pad(
-            texts[places], (0, _WHOLE_TEXTS - len(places)), constant_values=packing.EMPTY
-        )
-        yield index, measure(_taken(means, np.resize(places, _WHOLE_TEXTS))._replace(index=index))
-    return _taken(seen, np.flatnonzero(~np.isin(seen.index, texts[whole])))
-
-
-def _taken(seen: Seen, places: np.ndarray) -> Seen:
-    return jax.tree.map(lambda array: array.take(places, _text_axis(array)), seen)
-
-
-def _text_axis(array: np.ndarray) -> int:
-    return max(array.ndim - 2, 0)
 
 
 def _collected(batches: Iterable[tuple[np.ndarray, Measures]], texts: int) -> Measures:

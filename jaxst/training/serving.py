@@ -15,7 +15,8 @@ from jaxst.data.batches import Source, build_batch
 from jaxst.data.tokenizing import Corpus
 from jaxst.training.mesh import shard_rows, to_host
 from jaxst.training.model import Model, Outputs
-from jaxst.training.passes import Seen, pass_step
+from jaxst.training.passes import pass_step
+from jaxst.training.seen import Seen
 
 # On a CPU the time follows the tokens, so a short request gets a short row.
 _CPU_LENGTHS = (16, 32, 48, 64, 96, 128, 192, 256, 384)

@@ -13,7 +13,7 @@ from jaxst.data.tokenizing import Wording, tokenize
 from jaxst.features import Encoder
 from jaxst.models import load_pretrained
 from jaxst.runs.pipeline import dry_run
-from jaxst.training import passes
+from jaxst.training import passes, whole_texts
 from jaxst.training.compute import ComputeConfig
 from tests import toy
 from tests.resuming import interrupt
@@ -110,7 +110,7 @@ def test_windows_are_evenly_spaced_from_the_first_word_to_the_last(
 
 @pytest.mark.parametrize("wait", [1, 256])
 def test_a_pass_measures_the_mean_of_a_texts_windows(settings, wait, monkeypatch):
-    monkeypatch.setattr(passes, "_BATCHES_TO_WAIT", wait)
+    monkeypatch.setattr(whole_texts, "_BATCHES_TO_WAIT", wait)
     encoder, parts = Encoder(settings["model"]), ["rain fog w1 w2", "golf w3 judo w4", "w5 w6"]
     tokenizer, compute = encoder.pretrained.tokenizer, ComputeConfig(pass_tokens=1, packing=False)
     wording = Wording(6, windows=4, overlap=False)

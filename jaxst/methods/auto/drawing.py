@@ -4,18 +4,6 @@ import jax
 import numpy as np
 
 from jaxst import kernels
-from jaxst.methods.records import Anchors
-from jaxst.training.passes import Seen
-
-_NEIGHBORS = 5
-
-
-def divergences(seen: Seen, anchors: Anchors) -> jax.Array:
-    """NeST's score: how far each row's prediction is from its nearest labeled rows' classes."""
-    _, nearest = kernels.knn(
-        seen.embeddings, anchors.embeddings, min(_NEIGHBORS, len(anchors.labels))
-    )
-    return kernels.knn_divergence(jax.nn.softmax(seen.logits), anchors.labels[nearest])
 
 
 def draw(key: jax.Array, scores: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:

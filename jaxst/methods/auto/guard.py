@@ -81,8 +81,8 @@ def check_labels(evidence: Evidence, held_out: HeldOut) -> Alarm:
     return Alarm.FORGOT_LABELS if is_worse(*(hit[rows] for hit in hits)) else Alarm.NONE
 
 
-def check_agreement(agreement: float, rows: int) -> Alarm:
-    is_lost = rows >= FEWEST_ROWS and agreement < _LEAST_AGREEMENT
+def check_agreement(agreement: float, rows: int, wrong: float = 0.0) -> Alarm:
+    is_lost = rows >= FEWEST_ROWS and agreement < min(_LEAST_AGREEMENT, 1 - wrong)
     return Alarm.DISAGREEMENT if is_lost else Alarm.NONE
 
 
@@ -110,6 +110,5 @@ def check_round(before: np.ndarray, after: np.ndarray, classes: int, accuracy: f
         return Alarm.VANISHED
     if drift(old, new) > max(_MOST_DRIFT, wrong):
         return Alarm.DRIFT
-    if np.mean(before != after) > max(1 - _LEAST_AGREEMENT, wrong):
-        return Alarm.DISAGREEMENT
-    return check_pseudo_labels(before, after)
+    agreement = float(np.mean(before == after))
+    return check_agreement(agreement, len(before), wrong) or check_pseudo_labels(before, after)

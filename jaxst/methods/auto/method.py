@@ -16,6 +16,7 @@ from jaxst.methods.auto import contrastive, drawing, guard, reviewing
 from jaxst.methods.auto.inputs import stacked
 from jaxst.methods.auto.state import AutoState
 from jaxst.methods.base import Method, cross_entropy
+from jaxst.methods.nest import Nest
 from jaxst.methods.records import (
     Anchors,
     Defaults,
@@ -28,7 +29,7 @@ from jaxst.methods.records import (
 )
 from jaxst.training.mesh import to_host
 from jaxst.training.model import Model, Params
-from jaxst.training.passes import Measures, Seen, outputs
+from jaxst.training.seen import Measures, Seen, outputs
 from jaxst.training.step import Metrics, Step
 
 _FOLD_TOKENS, _FOLD_TOKENS_PER_CLASS = 50_000, 600
@@ -130,7 +131,7 @@ class Auto(Method):
     def measure(self, state: AutoState, seen: Seen, anchors: Anchors | None) -> Measures:
         measures = outputs(seen)
         if self.selection == "divergence" and anchors and state.thresholds is None:
-            measures["divergence"] = drawing.divergences(seen, anchors)
+            measures["divergence"] = Nest().divergences(seen, anchors)
         return measures
 
     def review(
