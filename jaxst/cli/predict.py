@@ -17,6 +17,8 @@ from jaxst.serving.writing import prediction_writer
 if TYPE_CHECKING:
     from jaxst.serving.base import Served, Track
 
+_PASSES_TO_EXPLAIN = 32  # It takes one for each distinct word.
+
 
 def add_arguments(parser: Parser) -> None:
     parser.flag("out", metavar="FILE", help=".csv, .tsv, .jsonl or .parquet; else stdout")
@@ -46,12 +48,13 @@ def run(args: argparse.Namespace) -> None:
     from jaxst.serving.base import check_min_confidence, optional_floats
     from jaxst.serving.drift import unfamiliar_notes
     from jaxst.serving.progress import Progress
-    from jaxst.serving.resuming import journal
+    from jaxst.serving.resuming import journal, pieces
 
     check_min_confidence(args.min_confidence)
     options, model = read_options(args), open_predictor(args.folder, args.dtype)
     classes, space, least = model.spec.classes, model.spec.space, args.min_confidence
     tally, done, cut = Tally.empty(len(classes)), 0, 0
+    passes = _PASSES_TO_EXPLAIN if args.explain else 1
     with (
         journal(args.out, args.folder, [args.dtype, args.explain]) as kept,
         prediction_writer(
@@ -62,14 +65,17 @@ def run(args: argparse.Namespace) -> None:
     ):
         for chunk in tables.stream(args.file, model.spec.reading(options), model.spec.columns):
             tell(chunk.notes)
-            with progress.over(len(chunk.texts)) as track:
-                compute = functools.partial(_results, model, chunk.texts, args.explain, track)
-                results = kept.results(chunk.texts, compute)
+            parts = []
+            for texts in pieces(chunk.texts, model.most_tokens, passes):
+                with progress.over(len(texts)) as track:
+                    compute = functools.partial(_results, model, texts, args.explain, track)
+                    parts.append(kept.results(texts, compute))
+            results = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
             found, unfamiliarity = results["probabilities"], results["unfamiliarity"]
             extra: dict[str, Sequence[Any]] = {
                 "reason": model.reasons(found, least),
                 "unfamiliarity": optional_floats(unfamiliarity),
-                **json.loads(results["explanations"].item()),
+                **_joined(results["explanations"]),
             }
             labels = model.labels(found, least)
             if cascade:
@@ -77,7 +83,7 @@ def run(args: argparse.Namespace) -> None:
                 extra |= columns
             writer.write(chunk, labels, found, extra)
             tally = tally.plus(Tally.of(space, found, unfamiliarity))
-            done, cut = done + len(chunk.texts), cut + int(results["cut"])
+            done, cut = done + len(chunk.texts), cut + int(results["cut"].sum())
     if kept.reused:
         tell([f"{kept.reused:,} rows were taken from an earlier, unfinished attempt."])
     tell(model.truncation_notes(cut, done))
@@ -88,7 +94,7 @@ def run(args: argparse.Namespace) -> None:
 def _results(
     model: "Served", texts: Sequence[Text], explain: bool, track: "Track"
 ) -> dict[str, Any]:
-    """The work on a chunk that is worth keeping for a second attempt."""
+    """The work on some texts that is worth keeping for a second attempt."""
     cut_before, explanations = model.truncated, {}
     logits, embeddings = model.outputs(texts, track=iter if explain else track)
     if explain:
@@ -99,6 +105,12 @@ def _results(
     return {
         "probabilities": model.spec.space.probabilities(logits),
         "unfamiliarity": model.unfamiliarity(embeddings),
-        "cut": model.truncated - cut_before,
-        "explanations": np.bytes_(json.dumps(explanations)),
+        "cut": np.array([model.truncated - cut_before]),
+        "explanations": np.array([json.dumps(explanations)], np.bytes_),
     }
+
+
+def _joined(explanations: np.ndarray) -> dict[str, list[Any]]:
+    """Joins the pieces' columns, which are kept as JSON."""
+    parts = list(map(json.loads, explanations))
+    return {name: [cell for part in parts for cell in part[name]] for name in parts[0]}

@@ -40,8 +40,11 @@ class OnnxPredictor(Served):
         self._folder, outputs = folder, model.session.get_outputs()
         self.width = outputs[1].shape[1] if outputs[1:] else 0
         self.familiarity, self.reference = read_baseline(folder)
+        self._repeated = 0  # The special tokens and the prefix of every window after the first.
         if windows := model.windows:
-            self.most_tokens = windows["length"] * windows.get("most", len(model.patterns))
+            most = windows.get("most", len(model.patterns))
+            self.most_tokens = windows["length"] * most
+            self._repeated = (most - 1) * (windows["before"] + windows["after"])
         elif model.cut:
             self.most_tokens = model.cut["length"]
         else:
@@ -62,9 +65,8 @@ class OnnxPredictor(Served):
             found[rows], *vectors = model.run(batch, encodings, step)
             if vectors:
                 embeddings[rows] = vectors[0]
-            is_cut = [
-                bool(e.overflowing) or sum(e.attention_mask) > self.most_tokens for e in encodings
-            ]
+            room = self.most_tokens - self._repeated
+            is_cut = [bool(e.overflowing) or sum(e.attention_mask) > room for e in encodings]
             cut += int(np.reshape(is_cut, (-1, views)).any(axis=1).sum())
         found = found.clip(_SMALLEST.tiny, 1 - _SMALLEST.epsneg)
         return logit(found) if self.spec.space.multi_label else np.log(found), embeddings, cut

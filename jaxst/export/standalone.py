@@ -13,6 +13,7 @@ import onnxruntime
 from tokenizers import Encoding, Tokenizer
 
 Text = str | tuple[str, str]
+BATCH_TOKENS = 2048
 
 
 class OnnxClassifier:
@@ -145,7 +146,7 @@ class OnnxClassifier:
     ) -> list[np.ndarray]:
         """The probabilities of some encoded texts, and their embeddings if the graph has those.
 
-        The graph gets `step` windows at a time, each with a row for each of the patterns.
+        The graph gets up to `step` windows at a time, each with a row for each of the patterns.
         """
         masks = np.array([each.attention_mask for each in encodings])
         rows, places = np.arange(len(masks)), np.arange(masks.shape[1])[None]
@@ -163,9 +164,12 @@ class OnnxClassifier:
                 rows[:, None], places
             ],
         }
-        outputs, size = [], step * len(self.patterns)
+        # Long rows go a few at a time, so that short ones are not padded to their length.
+        fitting = BATCH_TOKENS // (len(self.patterns) * masks.shape[1])
+        outputs, size = [], max(1, min(step, fitting)) * len(self.patterns)
         for start in range(0, len(rows), size):
-            part = {name: a[start : start + size].astype(np.int64) for name, a in arrays.items()}
+            used = np.s_[start : start + size, : masks[start : start + size].sum(axis=1).max()]
+            part = {name: array[used].astype(np.int64) for name, array in arrays.items()}
             inputs = {each.name: part[each.name] for each in self.session.get_inputs()}
             outputs.append(self.session.run(None, inputs))
         probabilities, *others = map(np.concatenate, zip(*outputs, strict=True))

@@ -1,8 +1,9 @@
-"""Keeps each chunk's results beside an unfinished output, so that a killed `predict` goes on."""
+"""Keeps each piece's results beside an unfinished output, so that a killed `predict` goes on."""
 
 import contextlib
 import hashlib
 import io
+import itertools
 import json
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
@@ -16,6 +17,21 @@ from jaxst.data.templates import Text
 from jaxst.errors import JaxstError
 
 Results = dict[str, Any]
+
+# A small encoder reads this many characters in a minute or two, on one core.
+_PIECE_CHARS, _CHARS_PER_TOKEN = 2**20, 5
+
+
+def pieces(texts: Sequence[Text], most_tokens: int, passes: int) -> list[Sequence[Text]]:
+    """Splits texts into even pieces of work, so that a kill loses little however long they are.
+
+    The model makes about that many `passes` over each text, of which it reads `most_tokens`.
+    """
+    sizes = [len(text) if isinstance(text, str) else sum(map(len, text)) for text in texts]
+    work = passes * np.cumsum(np.minimum(sizes, _CHARS_PER_TOKEN * most_tokens))
+    marks = np.linspace(0, work[-1], 1 + -(-work[-1] // _PIECE_CHARS))[1:-1]
+    ends = sorted({0, *np.searchsorted(work, marks, "right").tolist(), len(texts)})
+    return [texts[start:stop] for start, stop in itertools.pairwise(ends)]
 
 
 class Journal:

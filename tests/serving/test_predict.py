@@ -10,7 +10,9 @@ import pytest
 import jaxst
 from jaxst.cli import main
 from jaxst.data.tables import reading
+from jaxst.export import standalone
 from jaxst.export.standalone import OnnxClassifier
+from jaxst.serving import resuming
 from tests import toy
 
 TEXTS = [*toy.texts(toy.rows(49, 3)), "", "rain"]
@@ -66,6 +68,35 @@ def test_explanations_are_kept_too(predict, tmp_path):
     assert pd.read_csv(tmp_path / "out.csv")["deciding_words"].iloc[-1] == "rain"
 
 
+def test_long_texts_are_kept_before_their_chunk_is_done(predict, counter, tmp_path, monkeypatch):
+    texts = [f"w{row} " + f"{word} " * 80 for row, word in enumerate(["golf", "rain"] * 4)]
+    monkeypatch.setattr(resuming, "_PIECE_CHARS", 1000)
+    assert predict("whole.csv", texts) == 0
+    assert predict("out.csv", texts, until=4) == 130
+    assert (predict("out.csv", texts), counter.computed) == (0, 4)
+    assert (tmp_path / "out.csv").read_bytes() == (tmp_path / "whole.csv").read_bytes()
+    assert predict("explained.csv", texts, ["--explain"]) == 0
+    assert (
+        pd.read_csv(tmp_path / "explained.csv")["deciding_words"].tolist() == ["golf", "rain"] * 4
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "passes", "count"),
+    [
+        ("", 1, 1),
+        ("a" * 64, 1, 1),
+        ("a" * 64, 32, 8),
+        (("a" * 512,) * 2, 1, 4),
+        ("a" * 10**6, 1, 10),
+    ],
+    ids=["blank", "short", "explained", "pairs", "truncated"],
+)
+def test_a_piece_holds_a_bounded_amount_of_work(text, passes, count):
+    found = resuming.pieces([text] * 4096, 512, passes)
+    assert (len(found), sum(map(len, found))) == (count, 4096)
+
+
 def test_a_dataframe_gives_a_dataframe_with_its_index(counter):
     model, frame = jaxst.load("model"), pd.DataFrame({"text": ["golf", "rain", None]}, [7, 3, 3])
     with pytest.warns(UserWarning, match="blank"):
@@ -101,6 +132,28 @@ def test_an_onnx_folder_answers_and_counts_as_its_model_does(finished, exported,
         assert [r[name] for r in rows] == pytest.approx([r[name] for r in expected], abs=1e-4)
     with pytest.raises(jaxst.JaxstError, match="not in bfloat16"):
         jaxst.load(exported, dtype="bfloat16")
+
+
+def test_onnx_pads_few_short_texts_to_the_length_of_a_long_one(exported, monkeypatch):
+    model, texts, sizes = OnnxClassifier(exported), ["rain " * 100, *TEXTS[:31]], []
+    expected, run = model.predict_proba(texts, batch_rows=1), model.session.run
+
+    def recording(outputs, inputs):
+        sizes.append(inputs["input_ids"].size)
+        return run(outputs, inputs)
+
+    monkeypatch.setattr(standalone, "BATCH_TOKENS", 256)
+    monkeypatch.setattr(model.session, "run", recording)
+    np.testing.assert_allclose(model.predict_proba(texts), expected, atol=1e-5)
+    assert max(sizes) <= 256
+    assert sum(sizes) < 2 * sum(len(model.tokenizer.encode(text)) for text in texts)
+
+
+def test_onnx_counts_the_same_texts_as_truncated(finished, exported):
+    ours, theirs = (jaxst.load(folder)._predictor for folder in (finished[0], exported))
+    assert ours.spec.wording.windows > 1
+    texts = ["rain " * (ours.most_tokens - fewer) for fewer in (100, 10)]
+    assert theirs.compute(texts, None)[2] == ours._tokenize(texts).truncated == 1
 
 
 @pytest.mark.parametrize(("cores", "asked", "threads"), [(3, None, 3), (8, None, 0), (8, "2", 2)])
