@@ -120,14 +120,17 @@ class Served(abc.ABC):
         note = f"{cut} of {texts} rows are truncated to {self.most_tokens} tokens."
         return [note] * bool(cut)
 
-    def read_labeled(self, source: Any, options: tables.ReadOptions) -> tables.Rows:
+    def read_labeled(
+        self, source: Any, options: tables.ReadOptions, also: Sequence[str] = ()
+    ) -> tables.Rows:
+        """A label that is a class, or is in `also`, is never taken to mark an unlabeled row."""
         return tables.read(
             source,
             self.spec.reading(options),
             labels="required",
             trained=self.spec.columns,
             lists=self.spec.space.multi_label,
-            classes=self.spec.classes,
+            classes=(*self.spec.classes, *also),
         )
 
     def scores(

@@ -21,6 +21,17 @@ NO_REFERENCE = (
     "This model holds no record of a training pool, because it had none, or an earlier release "
     "saved it. Train it again with --unlabeled"
 )
+# What people type for a text of no class. To drop those rows would raise every class's share.
+_NO_CLASS = (
+    "none",
+    "no class",
+    "no_class",
+    "unknown",
+    "unclassified",
+    "not applicable",
+    "n/a",
+    "-",
+)
 
 
 class Sample(NamedTuple):
@@ -33,11 +44,8 @@ class Sample(NamedTuple):
 
 def read_sample(model: Served, source: Any, options: tables.ReadOptions, tell: Tell) -> Sample:
     """A label that the model lacks marks a text of no class, since new texts may bring new ones."""
-    rows, classes, none_class = (
-        model.read_labeled(source, options),
-        model.spec.classes,
-        model.spec.none_class,
-    )
+    rows = model.read_labeled(source, options, also=_NO_CLASS)
+    classes, none_class = model.spec.classes, model.spec.none_class
     notes = list(rows.notes)
     rows = only_labeled(rows, notes)
     masks, unknown = label_masks(rows, classes)

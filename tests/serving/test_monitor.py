@@ -80,6 +80,13 @@ def test_the_labeled_sample_corrects_the_shares_and_is_never_overwritten(monitor
     assert record["accuracy"]["low"] < 0.75 < record["accuracy"]["high"]
 
 
+@pytest.mark.parametrize("word", ["None", "no class", "unknown", "N/A", "-"])
+def test_a_word_for_no_class_in_the_sample_counts_as_one(monitor, tmp_path, word):
+    rows = [*toy.rows(30, 5), *((text, word) for text in strangers(10, "cars")), (USUAL[40], "")]
+    record = monitor(CHANGED, "--labeled", toy.write_csv(tmp_path / "sample.csv", rows))[2]
+    assert (record["labeled"], record["no_class"]["estimate"]) == (40, 0.25)
+
+
 def test_the_sample_is_read_back_under_the_flags_that_read_the_file(counter, tmp_path, capsys):
     file, sample = tmp_path / "month.txt", tmp_path / "out/sample.csv"
     file.write_text("".join(f"{line}\n" for line in ["id;body", *(f"7;{t}" for t in USUAL)]))
