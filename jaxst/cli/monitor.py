@@ -25,6 +25,7 @@ def run(args: argparse.Namespace) -> int:
     from jaxst.serving import counting, findings
     from jaxst.serving.monitoring import survey
     from jaxst.serving.periods import Calendar
+    from jaxst.serving.student import Student
 
     if isinstance(args.labeled, list):
         raise JaxstError("--labeled is given twice. Put the sample's rows into one file.")
@@ -43,5 +44,7 @@ def run(args: argparse.Namespace) -> int:
         tell([f"The page is {folder / 'monitor.html'}"])
     else:
         tell(["For every class, the plots and the rows to label, add --out FOLDER."])
+    if isinstance(model, Student) and not record["drift"]:
+        tell(["A student misses many texts of new classes. To be sure, monitor with its teacher."])
     print(*findings.sentences(record), sep="\n")
     return 1 if record["drift"] else 0

@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax
+from scipy.special import log_softmax, ndtri
 from tokenizers import Tokenizer
 
 from jaxst.data.tables import Rows, text_key
 from jaxst.data.templates import Text
 from jaxst.errors import JaxstError
-from jaxst.evaluation.familiarity import fit_familiarity
+from jaxst.evaluation.familiarity import Familiarity, fit_familiarity
 from jaxst.evaluation.label_spaces import LabelSpace
-from jaxst.evaluation.reference import Reference, Tally, confusions
+from jaxst.evaluation.reference import UNFAMILIAR, Reference, Tally, confusions
 from jaxst.serving.base import Tell
 from jaxst.serving.predictor import Predictor
 from jaxst.serving.progress import Progress
@@ -79,7 +79,9 @@ def distill(
     masks = space.decide(space.probabilities(logits))
     is_known = ~space.is_none(masks)
     if is_known.any():
-        student.familiarity = fit_familiarity(student.alone(tokens)[1][is_known], masks[is_known])
+        known = fit_familiarity(student.alone(tokens)[1][is_known], masks[is_known])
+        usual = student.alone(held_out.tokens)[1][~space.is_none(space.decide(expected))]
+        student.familiarity = scaled_to(known, usual) if known and len(usual) else known
     _calibrate(student, held_out, is_new)
     return _finished(student, teacher, held_out, is_new, agreement, len(trained))
 
@@ -94,6 +96,18 @@ def least_margin(margins: np.ndarray, agrees: np.ndarray, agreement: float) -> f
     if allowed < 0:
         return 2.0  # No margin is over 1, so every text is handed over.
     return 0.0 if allowed >= len(mistakes) else float(np.nextafter(mistakes[allowed], 2))
+
+
+def scaled_to(known: Familiarity, embeddings: np.ndarray) -> Familiarity:
+    """Gives the median of these texts an unfamiliarity of 0.5, and makes a tenth unfamiliar.
+
+    Sums of word vectors have skewed cosines. By their mean and deviation, no text would be far.
+    """
+    points = embeddings - known.centre
+    cosines = (points @ known.directions.T).max(axis=1) / (np.linalg.norm(points, axis=1) + 1e-6)
+    far, middle = np.quantile(cosines, [1 - UNFAMILIAR, 0.5])
+    deviation = max((middle - far) / ndtri(UNFAMILIAR), 0.01)
+    return known._replace(usual=np.array([middle, deviation], np.float32))
 
 
 def _growing(pool: Rows, rows: np.ndarray) -> Iterator[list[Text]]:

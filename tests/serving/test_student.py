@@ -54,6 +54,14 @@ def test_a_student_alone_agrees_as_often_as_it_says_and_is_calibrated(students, 
     assert model.explain(["w3 rain w7"])[0]["words"][0]["word"] == "rain"
 
 
+def test_a_tenth_of_the_usual_texts_are_unfamiliar_to_a_student(students):
+    model = read_student(students[0])
+    assert model.reference.pool.unfamiliar.sum() == pytest.approx(12, abs=1)  # Of 120.
+    unfamiliarity = model.unfamiliarity(model.outputs(NEW)[1])
+    assert np.median(unfamiliarity) == pytest.approx(0.5, abs=0.15)
+    assert 0.04 < np.mean(unfamiliarity >= 0.9) < 0.2
+
+
 def test_by_default_unsure_texts_get_the_teachers_answer(students, expected):
     alone, helped = (jaxst.load(folder).predict_proba(NEW) for folder in students)
     is_handed = np.abs(helped - alone).max(axis=1) > 1e-6
@@ -87,7 +95,11 @@ def test_the_commands_run_a_lone_student_without_jax(students, pool, tmp_path):
         "import sys; sys.modules['jax'] = None; from jaxst.cli import main\n"
         f"assert [main(command) for command in {commands!r}] == [0, 0, 0]"
     )
-    printed = subprocess.check_output([sys.executable, "-c", script], text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", script], text=True, capture_output=True, check=True
+    )
+    printed = done.stdout
+    assert "monitor with its teacher" in done.stderr
     assert json.JSONDecoder().raw_decode(printed)[0] == jaxst.load(students[0]).evaluate(labeled)
     assert "No drift" in printed
 
