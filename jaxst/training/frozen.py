@@ -34,10 +34,10 @@ class FrozenOutputs:
         self.layers, self._room = layers, _MOST_BYTES
         self._kept: dict[Hashable, jax.Array] = {}
 
-    def run(self, model: Model, batch: Batch, name: Hashable, keep: bool) -> Seen:
+    def run(self, model: Model, batch: Batch, name: Hashable) -> Seen:
         """The outputs for the batch that `name` identifies."""
         if (hidden := self._kept.get(name)) is None:
             hidden = _lower(model, batch, self.layers)
-            if keep and hidden.nbytes <= self._room:
+            if hidden.nbytes <= self._room:
                 self._kept[name], self._room = hidden, self._room - hidden.nbytes
         return _upper(model, hidden, batch, self.layers)

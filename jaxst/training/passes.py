@@ -128,7 +128,7 @@ def _launched(
         batch = shard_rows(model.mesh, build, rows)
         if cache and cache.frozen and not dropout_passes:
             name = corpus, length, layout.tobytes(), numbers.tobytes()
-            seen = cache.frozen.run(model, batch, name, cache.is_current)
+            seen = cache.frozen.run(model, batch, name)
         else:
             seen = pass_step(model, batch, key if dropout_passes else None, dropout_passes)
         yield layout.ravel(), seen
