@@ -1,9 +1,28 @@
-"""Which pool rows a round trains on, and how much each counts."""
+"""Which pool rows a round trains on, as which class, and how much each counts."""
 
 import jax
 import numpy as np
 
 from jaxst import kernels
+from jaxst.methods.records import VoteFindings
+
+# Disagreements are one-sided if they pass this multiple of the opposite ones by so many rows.
+_ONE_SIDED, _CHANCE_ROWS = 3, 5
+
+
+def voted_labels(guessed: np.ndarray, votes: VoteFindings) -> np.ndarray:
+    """Each row's class by its votes, or else the labeler's `guessed` one.
+
+    A source may be better than the labeler, and then corrects it in both directions. If it moves
+    rows only from a rarer class to a commoner one, that is its bias, so those rows keep the guess.
+    """
+    beliefs, posteriors, _ = votes
+    is_voted = np.abs(posteriors - beliefs).max(axis=1) > 1e-6
+    voted, classes = np.where(is_voted, posteriors.argmax(axis=1), guessed), beliefs.shape[1]
+    moves = np.bincount(guessed * classes + voted, minlength=classes**2).reshape(classes, classes)
+    sizes = moves.sum(axis=0)
+    is_bias = (moves > _ONE_SIDED * moves.T + _CHANCE_ROWS) & (sizes > sizes[:, None])
+    return np.where(is_bias[guessed, voted], guessed, voted)
 
 
 def draw(key: jax.Array, scores: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:

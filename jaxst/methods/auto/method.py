@@ -189,10 +189,7 @@ class Auto(Method):
             return state, Plan(chosen, labels, np.ones(task.pool), steps=steps, stats=stats)
 
         if state.votes and self.is_contrastive(task):
-            # A source may be better than the model, so its rows are trained as it says. The
-            # weights then leave out the votes that the model firmly contradicts.
-            is_voted = np.abs(state.votes.posteriors - state.votes.beliefs).max(axis=1) > 1e-6
-            labels = np.where(is_voted, state.votes.posteriors.argmax(axis=1), labels)
+            labels = drawing.voted_labels(labels, state.votes)
         losses = np.zeros(task.pool, np.float32)
         if not task.multi_label:  # There the targets are calibrated, so every row counts alike.
             of_labels = state.targets[np.arange(task.pool), labels]

@@ -6,7 +6,8 @@ import pytest
 
 import jaxst
 from jaxst.methods import Auto, Task
-from jaxst.methods.auto import contrastive
+from jaxst.methods.auto import contrastive, drawing
+from jaxst.methods.records import VoteFindings
 from jaxst.runs.pipeline import dry_run
 from jaxst.training import frozen
 from jaxst.training.probe import head_logits
@@ -140,3 +141,14 @@ def test_a_voted_row_is_trained_as_its_vote_and_weighted_by_how_likely_that_is()
     np.testing.assert_array_equal(plan.labels[~is_voted], guessed[~is_voted])
     assert np.mean(plan.labels[is_voted] == truth[is_voted]) > 0.99
     assert plan.weights[plan.labels != guessed].max() < np.median(plan.weights)
+
+
+@pytest.mark.parametrize(
+    ("to_common", "to_rare", "is_followed"), [(40, 2, False), (40, 20, True), (2, 40, True)]
+)
+def test_votes_that_only_empty_a_rarer_class_are_not_followed(to_common, to_rare, is_followed):
+    counts = [300, to_rare, to_common, 100]
+    guessed, voted = np.repeat([0, 0, 1, 1], counts), np.repeat([0, 1, 0, 1], counts)
+    votes = VoteFindings(np.full((len(voted), 2), 0.5), np.eye(2)[voted], np.ones(1, bool))
+    expected = voted if is_followed else np.maximum(voted, guessed)
+    np.testing.assert_array_equal(drawing.voted_labels(guessed, votes), expected)
