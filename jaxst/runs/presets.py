@@ -31,6 +31,8 @@ _EFFORTS: dict[tuple[str, str], Flat] = {
     ("supervised", "quick"): _NO_FINE_TUNING,
 }
 _WEAK_DRAWN_ROWS = 4000
+# The votes that contradict the labeler are what a good source can teach, so they keep more weight.
+_WEAK_C_BAR = 2.0
 # A step's time and memory follow its tokens, so longer texts than this come in smaller batches.
 _USUAL_BYTES, _MOST_SHRINKING = 400, 4
 _MANY_FOREIGN = 0.08  # In English data sets, up to 1% of the rows are taken for another language.
@@ -53,6 +55,7 @@ def presets(config: Config, method: Method, inputs: Inputs, accelerators: int | 
             settings |= {
                 "auto.pool_rows": _MOST_POOL_ROWS,
                 "auto.drawn_rows": min(drawn, 2 * len(inputs.pool)),
+                "auto.c_bar": _WEAK_C_BAR,
             }
         if accelerators is None:
             accelerators = 0 if jax.default_backend() == "cpu" else jax.device_count()
