@@ -9,6 +9,7 @@ from jaxst import JaxstError, cli
 from jaxst.data.votes import Votes
 from jaxst.evaluation.weak_labels import audit_weak_labels
 from jaxst.methods.records import VoteFindings
+from jaxst.runs.pipeline import dry_run
 from tests import toy
 
 CLASSES = list(toy.TOPICS)
@@ -53,6 +54,17 @@ def test_the_wrong_labels_are_listed_worst_first_with_their_ids(done):
     assert len(planted & set(wrong["id"])) > 0.8 * max(len(planted), len(wrong))
     assert wrong["weak_label_probability"].is_monotonic_increasing
     assert np.mean(wrong["suggested_label"] == [TRUTH[row - 1] for row in wrong["row"]]) > 0.85
+
+
+def test_votes_keep_more_weight_than_pseudo_labels(settings, task_files, tmp_path):
+    POOL.to_csv(tmp_path / "pool.csv", index=False)
+
+    def c_bar(**given):
+        rows = {"unlabeled": str(tmp_path / "pool.csv"), "labeled": task_files["labeled"]}
+        return dry_run(settings | {"method": "auto"}, rows, given).job.method.c_bar
+
+    assert c_bar(weak_labels="llm") == 2 * c_bar()
+    assert c_bar(weak_labels="llm", auto={"c_bar": 0.5}) == 0.5
 
 
 def test_the_cleaned_copy_is_better_and_reads_back_as_labels(done):

@@ -107,6 +107,18 @@ def test_later_passes_skip_the_frozen_layers_and_a_resumed_run_needs_none_kept(
     assert_unbroken(tmp_path / "broken", tmp_path / "whole", resumed_from=2)
 
 
+def test_a_run_on_stored_embeddings_passes_through_the_frozen_layers_once(
+    task, checkpoint, tmp_path, monkeypatch
+):
+    calls, lower = [], frozen._lower
+    monkeypatch.setattr(frozen, "_lower", lambda *args: calls.append(1) or lower(*args))
+    given = task["rows"] | SETTINGS | {"model": checkpoint("sentence", 2)}
+    jaxst.train(task["config"], **given, out=tmp_path)
+    once, calls[:] = len(calls), []
+    jaxst.train(task["config"], **given, embeddings_from=tmp_path)
+    assert 0 < len(calls) <= once
+
+
 def test_more_trained_layers_take_a_lower_rate_and_the_head_takes_the_same(task_files, checkpoint):
     def optimizer(**given):
         usual = {"model": checkpoint("sentence", 3), "optimizer.learning_rate": None}
@@ -127,6 +139,14 @@ def test_plenty_of_labels_train_every_layer(task_files, checkpoint, tmp_path):
 def test_a_fine_tuned_start_keeps_its_soft_targets(task_files):
     methods = (dry_run(task_files["config"], SETTINGS | {"finetune.steps": n}) for n in (None, 6))
     assert [setup.job.method.contrastive for setup in methods] == [True, False]
+
+
+@pytest.mark.parametrize("steps", [None, 6])
+def test_the_heads_rate_follows_the_loss(task_files, steps):
+    given = {"finetune.steps": steps, "optimizer.head_learning_rate": None}
+    job = dry_run(task_files["config"], SETTINGS | given).job
+    is_slow = job.optimizer.head_learning_rate == job.optimizer.learning_rate
+    assert is_slow == job.method.contrastive
 
 
 def test_a_voted_row_is_trained_as_its_vote_and_weighted_by_how_likely_that_is():
