@@ -101,6 +101,8 @@ def evaluate(
       baseline: what to call the warm start in the verdict.
       track: `track(batches, label=...)` shows the progress of a pass.
     """
+    if job.cache and job.cache.frozen:  # These are the last passes.
+        job.cache.frozen.stop_keeping()
     findings = outcome.findings
     thresholds = outcome.start.thresholds if findings.thresholds is None else findings.thresholds
     space = label_space(job.none_class, thresholds)

@@ -8,6 +8,9 @@ from jaxst.methods import Auto
 from jaxst.task import heads
 from jaxst.task.checking import CheckedTask
 
+# Fewer labels than this would distort the whole encoder, so they train only its top third.
+_PLENTY_OF_LABELS = 1000
+
 
 def resolved(
     task: CheckedTask, start: heads.StartingModel, labeled: int, continues: bool
@@ -53,7 +56,8 @@ def with_recipe(job: Job, task: CheckedTask, start: heads.StartingModel) -> Job:
     if isinstance(method := job.method, Auto):  # Its loss cannot see the task.
         method = dataclasses.replace(method, contrastive=method.is_contrastive(job.task))
     if isinstance(method, Auto) and method.contrastive:
-        optimizer = job.optimizer.for_prototypes(architecture, job.task.labeled + _voted(task))
+        has_plenty = job.task.labeled + _voted(task) >= _PLENTY_OF_LABELS
+        optimizer = job.optimizer.for_prototypes(architecture, has_plenty or spec.is_pair)
     else:
         has_nli_head = bool(spec.entailment or (spec.judges_suppositions and not start.new_head))
         frozen = architecture.num_layers // 2 if defaults.probe_only and _embeds_rows(start) else 0

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxst.data import tables
+from jaxst.data.labels import loose_key
 from jaxst.data.messages import counted, listed
 from jaxst.errors import JaxstError
 from jaxst.evaluation.reference import Tally
@@ -44,8 +45,10 @@ class Sample(NamedTuple):
 
 def read_sample(model: Served, source: Any, options: tables.ReadOptions, tell: Tell) -> Sample:
     """A label that the model lacks marks a text of no class, since new texts may bring new ones."""
-    rows = model.read_labeled(source, options, also=_NO_CLASS)
     classes, none_class = model.spec.classes, model.spec.none_class
+    taken = set(map(loose_key, classes))
+    others = [word for word in _NO_CLASS if loose_key(word) not in taken]
+    rows = model.read_labeled(source, options, also=others)
     notes = list(rows.notes)
     rows = only_labeled(rows, notes)
     masks, unknown = label_masks(rows, classes)

@@ -34,6 +34,9 @@ class FrozenOutputs:
         self.layers, self._room = layers, _MOST_BYTES
         self._kept: dict[Hashable, jax.Array] = {}
 
+    def stop_keeping(self) -> None:
+        self._room = 0
+
     def run(self, model: Model, batch: Batch, name: Hashable) -> Seen:
         """The outputs for the batch that `name` identifies."""
         if (hidden := self._kept.get(name)) is None:

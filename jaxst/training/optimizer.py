@@ -14,7 +14,6 @@ from jaxst.models import Architecture
 from jaxst.training.model import Params
 
 _WARMUP_SHARE = 0.1
-_PLENTY_OF_LABELS = 1000
 
 
 @options
@@ -55,14 +54,13 @@ class OptimizerConfig:
             freeze_layers=frozen,
         )
 
-    def for_prototypes(self, architecture: Architecture, labels: int) -> "OptimizerConfig":
-        """A copy for contrastive training on so many `labels`, which may be weak ones.
+    def for_prototypes(self, architecture: Architecture, all_layers: bool) -> "OptimizerConfig":
+        """A copy for contrastive training of `all_layers`, or else of the top third.
 
-        A few labels would distort the whole encoder, so they train only its top third. The steps
-        of all trained layers add up, so if more layers are asked for, they take a lower rate.
+        The steps of all trained layers add up, so more layers than that take a lower rate.
         """
         layers = architecture.num_layers
-        usual = 0 if labels >= _PLENTY_OF_LABELS else 2 * layers // 3
+        usual = 0 if all_layers else 2 * layers // 3
         frozen = usual if self.freeze_layers is None else self.freeze_layers
         factor = 2 * ((layers - usual) / max(layers - frozen, 1)) ** 0.75
         own = self.for_model(architecture, False, factor, frozen)

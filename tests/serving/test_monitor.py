@@ -1,12 +1,14 @@
 """`jaxst monitor`, and the line on unfamiliar texts that ends `jaxst predict`."""
 
 import csv
+import dataclasses
 import json
 
 import pytest
 
 from jaxst.cli import main
-from jaxst.data.tables import reading
+from jaxst.data.tables import ReadOptions, reading
+from jaxst.serving.counting import read_sample
 from tests import toy
 from tests.serving.fakes import strangers
 
@@ -81,10 +83,20 @@ def test_the_labeled_sample_corrects_the_shares_and_is_never_overwritten(monitor
 
 
 @pytest.mark.parametrize("word", ["None", "no class", "unknown", "N/A", "-"])
-def test_a_word_for_no_class_in_the_sample_counts_as_one(monitor, tmp_path, word):
+def test_a_word_for_no_class_in_the_sample_counts_as_one(monitor, counter, tmp_path, word):
+    counter.spec = dataclasses.replace(counter.spec, clean=True)
     rows = [*toy.rows(30, 5), *((text, word) for text in strangers(10, "cars")), (USUAL[40], "")]
     record = monitor(CHANGED, "--labeled", toy.write_csv(tmp_path / "sample.csv", rows))[2]
     assert (record["labeled"], record["no_class"]["estimate"]) == (40, 0.25)
+
+
+def test_a_class_that_is_named_like_no_class_keeps_its_rows(counter, tmp_path):
+    names = dict(zip(counter.spec.classes, ("not_applicable", "b", "c"), strict=True))
+    counter.spec = dataclasses.replace(counter.spec, classes=tuple(names.values()), clean=True)
+    rows = [(text, names[label].replace("_", " ")) for text, label in toy.rows(30, 5)]
+    file = toy.write_csv(tmp_path / "sample.csv", rows)
+    sample = read_sample(counter, file, ReadOptions(), lambda notes: None)
+    assert sample.truth.sum(axis=0).tolist() == [10, 10, 10]
 
 
 def test_the_sample_is_read_back_under_the_flags_that_read_the_file(counter, tmp_path, capsys):

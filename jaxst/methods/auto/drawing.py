@@ -8,6 +8,8 @@ from jaxst.methods.records import VoteFindings
 
 # Disagreements are one-sided if they pass this multiple of the opposite ones by so many rows.
 _ONE_SIDED, _CHANCE_ROWS = 3, 5
+# A class is commoner than another if it has this many times its votes.
+_COMMONER = 1.25
 
 
 def voted_labels(guessed: np.ndarray, votes: VoteFindings) -> np.ndarray:
@@ -21,7 +23,7 @@ def voted_labels(guessed: np.ndarray, votes: VoteFindings) -> np.ndarray:
     voted, classes = np.where(is_voted, posteriors.argmax(axis=1), guessed), beliefs.shape[1]
     moves = np.bincount(guessed * classes + voted, minlength=classes**2).reshape(classes, classes)
     sizes = moves.sum(axis=0)
-    is_bias = (moves > _ONE_SIDED * moves.T + _CHANCE_ROWS) & (sizes > sizes[:, None])
+    is_bias = (moves > _ONE_SIDED * moves.T + _CHANCE_ROWS) & (sizes > _COMMONER * sizes[:, None])
     return np.where(is_bias[guessed, voted], guessed, voted)
 
 

@@ -189,7 +189,7 @@ class Auto(Method):
             return state, Plan(chosen, labels, np.ones(task.pool), steps=steps, stats=stats)
 
         if state.votes and self.is_contrastive(task):
-            labels = drawing.voted_labels(labels, state.votes)
+            labels = np.where(state.is_far, labels, drawing.voted_labels(labels, state.votes))
         losses = np.zeros(task.pool, np.float32)
         if not task.multi_label:  # There the targets are calibrated, so every row counts alike.
             of_labels = state.targets[np.arange(task.pool), labels]

@@ -119,6 +119,15 @@ def test_a_run_on_stored_embeddings_passes_through_the_frozen_layers_once(
     assert 0 < len(calls) <= once
 
 
+def test_the_audit_of_a_large_pool_keeps_no_frozen_outputs(task, checkpoint, monkeypatch):
+    stores, run = [], frozen.FrozenOutputs.run
+    monkeypatch.setattr(frozen.FrozenOutputs, "run", lambda *a: stores.append(a[0]) or run(*a))
+    given = task["rows"] | SETTINGS | {"model": checkpoint("sentence", 2), "auto.pool_rows": 60}
+    jaxst.train(task["config"], **given)
+    assert 60 in (sizes := {len(name[0]) for name in stores[-1]._kept})
+    assert max(sizes) == 60
+
+
 def test_more_trained_layers_take_a_lower_rate_and_the_head_takes_the_same(task_files, checkpoint):
     def optimizer(**given):
         usual = {"model": checkpoint("sentence", 3), "optimizer.learning_rate": None}
@@ -141,12 +150,14 @@ def test_a_fine_tuned_start_keeps_its_soft_targets(task_files):
     assert [setup.job.method.contrastive for setup in methods] == [True, False]
 
 
-@pytest.mark.parametrize("steps", [None, 6])
-def test_the_heads_rate_follows_the_loss(task_files, steps):
-    given = {"finetune.steps": steps, "optimizer.head_learning_rate": None}
-    job = dry_run(task_files["config"], SETTINGS | given).job
-    is_slow = job.optimizer.head_learning_rate == job.optimizer.learning_rate
-    assert is_slow == job.method.contrastive
+def test_pairs_with_a_none_class_train_every_layer_against_prototypes(checkpoint, tmp_path):
+    rows = [(text, "w1 w2", label) for text, label in toy.rows(60, 0)]
+    labeled = toy.write_csv(tmp_path / "few.csv", rows[:15], ["text_a", "text_b", "label"])
+    pool = toy.write_csv(tmp_path / "pool.csv", [r[:2] for r in rows[15:]], ["text_a", "text_b"])
+    given = {"model": checkpoint("sentence", 3), "labeled": labeled, "unlabeled": pool}
+    job = dry_run(given, {"none_class": "other"}).job
+    assert (job.method.contrastive, job.optimizer.freeze_layers) == (True, 0)
+    assert job.optimizer.head_learning_rate == job.optimizer.learning_rate
 
 
 def test_a_voted_row_is_trained_as_its_vote_and_weighted_by_how_likely_that_is():
@@ -161,13 +172,21 @@ def test_a_voted_row_is_trained_as_its_vote_and_weighted_by_how_likely_that_is()
     np.testing.assert_array_equal(plan.labels[~is_voted], guessed[~is_voted])
     assert np.mean(plan.labels[is_voted] == truth[is_voted]) > 0.99
     assert plan.weights[plan.labels != guessed].max() < np.median(plan.weights)
+    far = state._replace(is_far=np.ones(POOL, bool))
+    plan = Auto().plan(far, task, 1, evidence.measures, jax.random.key(0))[1]
+    np.testing.assert_array_equal(plan.labels, guessed)
 
 
 @pytest.mark.parametrize(
-    ("to_common", "to_rare", "is_followed"), [(40, 2, False), (40, 20, True), (2, 40, True)]
+    ("counts", "is_followed"),
+    [
+        ([300, 2, 40, 100], False),
+        ([300, 20, 40, 100], True),
+        ([300, 40, 2, 100], True),
+        ([461, 0, 40, 500], True),
+    ],
 )
-def test_votes_that_only_empty_a_rarer_class_are_not_followed(to_common, to_rare, is_followed):
-    counts = [300, to_rare, to_common, 100]
+def test_votes_that_only_empty_a_rarer_class_are_not_followed(counts, is_followed):
     guessed, voted = np.repeat([0, 0, 1, 1], counts), np.repeat([0, 1, 0, 1], counts)
     votes = VoteFindings(np.full((len(voted), 2), 0.5), np.eye(2)[voted], np.ones(1, bool))
     expected = voted if is_followed else np.maximum(voted, guessed)
