@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Collection
 
-from jaxst.data.labels import label_key, label_keys
+from jaxst.data.labels import label_key, label_keys, loose_key
 from jaxst.data.messages import classes_flag, listed
 from jaxst.errors import JaxstError
 
@@ -35,6 +35,8 @@ def no_label_marks(labels: Collection[str], classes: Collection[str], place: str
     """
     known, keys = label_keys(classes), label_keys(labels)
     known |= {key.replace("+", "-") for key in keys if not key.strip("+")}  # '-' opposes '+'
+    spelled = set(map(loose_key, classes))
+    known |= {word for word in _DOUBTFUL if loose_key(word) in spelled}
     marks = [label for label in labels if is_mark(label) and label_key(label) not in known]
     others = keys - label_keys(marks)
     unsure = [mark for mark in marks if label_key(mark) in _DOUBTFUL and (others or classes)]
