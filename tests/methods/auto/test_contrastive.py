@@ -103,7 +103,7 @@ def test_later_passes_skip_the_frozen_layers_and_a_resumed_run_needs_none_kept(
     interrupt(task["config"], tmp_path / "broken", 2, **given)
     assert len(calls) == kept
     jaxst.train(task["config"], **given, out=tmp_path / "broken")
-    assert len(calls) > 2 * kept
+    assert len(calls) == 2 * kept  # The resumed run computed each of them once more.
     assert_unbroken(tmp_path / "broken", tmp_path / "whole", resumed_from=2)
 
 
