@@ -23,7 +23,7 @@ class Evidence(NamedTuple):
         logits: `[rows, classes]`, from a teacher or from a fine-tuned model.
         prior: `[classes]`, the classes' shares of the pool, if the user knows them.
         is_none: `[classes]`, 1 on the class that stands for "none of the others".
-        has_strays: 1 if the pool may hold rows that are far from every class.
+        has_strays: The probability that a pool row is a stray if it is far from every class.
     """
 
     is_row: jax.Array

@@ -63,6 +63,10 @@ def find_strays(
     distance = constants.stray_distance
     logits = jnp.log(share / (1 - share)) - distance * (closeness + distance / 2)
     logits = jnp.where(is_empty & (count == 0), -distance * (closeness + _GUESSED_LIMIT), logits)
+    # This multiplies the probabilities by `has_strays`.
+    logits += jnp.log(evidence.has_strays) - jax.nn.softplus(
+        logits + jnp.log1p(-evidence.has_strays)
+    )
     return jnp.where(evidence.has_strays * (1 - evidence.is_trusted), logits, IMPOSSIBLE)
 
 

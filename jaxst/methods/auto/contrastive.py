@@ -10,8 +10,11 @@ from jaxst.data.batches import Source
 from jaxst.data.tokenizing import Corpus, joined
 from jaxst.training.model import Params
 
-# At this temperature even a right answer has a loss, so the encoder moves the classes apart.
-_TEMPERATURE = 0.25
+# At the highest temperature even a right answer has a loss, so the encoder moves the classes apart.
+# Among many classes it would merge the similar ones, whose share of the loss is then small.
+_TEMPERATURE_BY_CLASSES, _TEMPERATURES = 3.0, (0.04, 0.25)
+# In the round on the labels, the pool has this many times their weight in a prototype.
+_POOL_ODDS = 2.0
 _STEPS_PER_ROOT = 3
 # A class counts as if it had this part of the mean class's rows besides its own.
 _SMOOTHING = 0.25
@@ -28,9 +31,19 @@ def prototype_head(embeddings: np.ndarray, members: np.ndarray, variance: float)
     members = members + 1e-9  # A class without rows gets the mean of them all.
     prototypes = members.T @ embeddings / members.sum(axis=0)[:, None]
     centre = prototypes.mean(axis=0)
-    kernel = (prototypes - centre) / (_TEMPERATURE * variance + 1e-9)
+    temperature = np.clip(_TEMPERATURE_BY_CLASSES / len(prototypes), *_TEMPERATURES)
+    kernel = (prototypes - centre) / (temperature * variance + 1e-9)
     bias = -np.sum(kernel * (prototypes + centre), axis=1) / 2
     return {"kernel": kernel.T.astype(np.float32), "bias": bias.astype(np.float32)}
+
+
+def capped(members: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Scales down the pool's `members` [rows, classes], given each class's count of `labels`.
+
+    Prototypes of a few labels alone would blur the pool's clusters, and those of the pool alone
+    would teach only what the labeler knows.
+    """
+    return members * np.minimum(_POOL_ODDS * labels / (members.sum(axis=0) + 1e-9), 1)
 
 
 def examples(labeled: Source, descriptions: Corpus | None, classes: int) -> Source:

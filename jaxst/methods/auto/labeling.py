@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 # The labeler finds the clear strays, and a pool has about this many times as many.
 _UNSEEN_STRAYS, _MOST_STRAYS = 1.4, 0.9
 _LEAST_NONE_SHARE = 0.005
+# A row that looks far only after training loses at most this part of its weight in its class.
+_LATER_STRAYS = 0.5
 
 
 class Labeling(NamedTuple):
@@ -72,16 +74,22 @@ def label_pool(auto: "Auto", task: Task, evidence: Evidence, rows: np.ndarray) -
 
 
 def label_again(auto: "Auto", task: Task, evidence: Evidence, state: "AutoState") -> np.ndarray:
-    """The probabilities of the rows in use, from a trained encoder's embeddings."""
-    rows = np.append(state.in_use, np.setdiff1d(np.flatnonzero(state.is_far), state.in_use))
+    """The probabilities of the rows in use, from a trained encoder's embeddings.
+
+    Training pulls the labeled rows to their prototypes, so that most of the pool may now look far.
+    The strays are therefore those of the first labeling.
+    """
+    rows = state.in_use
     if evidence.votes is not None and state.votes:
         votes = evidence.votes * state.votes.is_used[:, None]
         evidence = distinct_rows(task, evidence._replace(votes=votes))[1]
-    posterior, _ = _fit(auto, task, gather(auto, task, evidence, rows))
-    found = np.array(posterior.probabilities[task.labeled :][: len(state.in_use), : task.classes])
+    geometry, known = gather(auto, task, evidence, rows)
+    known = known.without(labeler.pad_rows(np.pad(state.is_far[rows], (task.labeled, 0))))
+    known = known._replace(has_strays=_LATER_STRAYS * known.has_strays)
+    posterior, _ = _fit(auto, task, Inputs(geometry, known))
+    found = np.array(posterior.probabilities[task.labeled :][: len(rows), : task.classes])
     if (none := task.none_class) is not None:
-        # Training pulls the labeled rows to their prototypes, so all others would now look far.
-        strays, found[:, none] = state.targets[state.in_use, none], 0
+        strays, found[:, none] = state.targets[rows, none], 0
         found = (found + 1e-12) / (found + 1e-12).sum(axis=1, keepdims=True) * (1 - strays[:, None])
         found[:, none] = strays
     return found

@@ -154,19 +154,17 @@ class Auto(Method):
         return state, params
 
     def _prototypes(self, state: AutoState, task: Task, round: int, evidence: Evidence) -> Params:
-        """The head for a round. The pool joins the prototypes when the round trains on it."""
-        rows, classes = state.in_use, np.eye(task.classes)
-        targets = state.targets[rows] * (round > self.label_rounds(task))
-        members = [classes[evidence.anchors.labels]] if evidence.anchors else []
-        members.append(targets * classes[targets.argmax(axis=1)])
-        embeddings = stacked(evidence, rows)
+        """The head for a round, from the labeled rows, the pool and the descriptions."""
+        embeddings, classes = stacked(evidence, state.in_use), np.eye(task.classes)
         variance = float(embeddings.var(axis=0).sum())
+        labeled, named = classes[evidence.anchors.labels if evidence.anchors else []], classes[:0]
         if self.descriptions and evidence.descriptions is not None:
-            embeddings, members = (
-                np.vstack([embeddings, evidence.descriptions]),
-                [*members, classes],
-            )
-        return contrastive.prototype_head(embeddings, np.vstack(members), variance)
+            embeddings, named = np.vstack([embeddings, evidence.descriptions]), classes
+        targets = state.targets[state.in_use]
+        pool = targets * classes[targets.argmax(axis=1)]
+        if round <= self.label_rounds(task):
+            pool = contrastive.capped(pool, labeled.sum(axis=0) + named.sum(axis=0))
+        return contrastive.prototype_head(embeddings, np.vstack([labeled, pool, named]), variance)
 
     def plan(
         self, state: AutoState, task: Task, round: int, measures: Measures, key: jax.Array
