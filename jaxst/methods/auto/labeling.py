@@ -25,6 +25,8 @@ _UNSEEN_STRAYS, _MOST_STRAYS = 1.4, 0.9
 _LEAST_NONE_SHARE = 0.005
 # A row that looks far only after training loses at most this part of its weight in its class.
 _LATER_STRAYS = 0.5
+# Training draws the means of similar classes together, so among many the discriminant counts less.
+_ANCHORING_A_CLASS = 0.0125
 
 
 class Labeling(NamedTuple):
@@ -86,8 +88,10 @@ def label_again(auto: "Auto", task: Task, evidence: Evidence, state: "AutoState"
     geometry, known = gather(auto, task, evidence, rows)
     known = known.without(labeler.pad_rows(np.pad(state.is_far[rows], (task.labeled, 0))))
     known = known._replace(has_strays=_LATER_STRAYS * known.has_strays)
-    posterior, _ = _fit(auto, task, Inputs(geometry, known))
-    found = np.array(posterior.probabilities[task.labeled :][: len(rows), : task.classes])
+    anchoring = max(float(auto.constants.anchoring), _ANCHORING_A_CLASS * task.classes)
+    constants = auto.constants._replace(anchoring=anchoring)
+    posterior, _ = labeler.fit(constants, geometry, known, auto.refinements, False)
+    found = np.array(posterior.probabilities)[task.labeled :][: len(rows), : task.classes]
     if (none := task.none_class) is not None:
         strays, found[:, none] = state.targets[rows, none], 0
         found = (found + 1e-12) / (found + 1e-12).sum(axis=1, keepdims=True) * (1 - strays[:, None])
