@@ -1,16 +1,15 @@
 """Compares a static student with its teacher, in accuracy and in texts for a second of CPU time.
 
-    python scripts/bench_student.py RUN SPLIT
+    python scripts/bench_student.py SPLIT... --rows 100000
 
-SPLIT comes from `make_split.py`. The teacher's probabilities are kept in it, as `unlabeled.npy` and
-`test.npy`, for a second run.
+Each SPLIT is a folder that `compare.py` wrote, with the teacher in it. The teacher's probabilities
+for the pool are kept there as `taught.npy`, for a second run and for `bench_student_peers.py`.
 """
 
 import argparse
 import csv
 import dataclasses
 import itertools
-import json
 import os
 import subprocess
 import sys
@@ -23,6 +22,7 @@ import numpy as np
 from jaxst.data import tables
 from jaxst.serving.distilling import distill
 from jaxst.serving.predictor import Predictor, open_model
+from jaxst.serving.student import Student
 
 # A child's `ru_maxrss` starts at its parent's, so the child reads its own peak.
 MEASURED = "from jaxst.cli import main; assert not main(); print(open('/proc/self/status').read())"
@@ -40,88 +40,65 @@ class Remembering(Predictor):
         return logits, np.zeros((len(texts), self.width)), 0
 
 
-def scored(teacher: Predictor, file: Path) -> tuple[tables.Rows, np.ndarray]:
-    rows, kept = tables.read(file), file.with_suffix(".npy")
-    if not kept.exists():
-        np.save(kept, teacher.probabilities(rows.texts()))
-    found = np.load(kept)
-    return rows.take(np.arange(len(found))), found
-
-
-def rate(model, texts) -> float:
-    """Without start-up, compilation, reading and writing."""
-    model.probabilities(texts)
+def timed(model, texts) -> tuple[np.ndarray, float]:
+    """The model's answers, and its rate without start-up, reading and writing."""
     start = time.process_time()
-    model.probabilities(texts)
-    return len(texts) / (time.process_time() - start)
+    answers = model.probabilities(texts).argmax(axis=1)
+    return answers, len(texts) / (time.process_time() - start)
 
 
-def through_the_command(student: Path, texts: list[str], rows: int) -> dict[str, float]:
+def through_the_command(student: Path, texts: list[str], rows: int) -> str:
     """From a CSV file to a CSV file, start-up included."""
-    source = student.with_name("in.csv")
+    source, out = student.with_name("in.csv"), student.with_name(f"{rows}.csv")
     with source.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file).writerows(
-            zip(itertools.islice(itertools.cycle(texts), rows)),
-        )
-    command = [
-        "predict",
-        student,
-        source,
-        "--header",
-        "no",
-        "--out",
-        source.with_name(f"{rows}.csv"),
-    ]
+        csv.writer(file).writerows(zip(itertools.islice(itertools.cycle(texts), rows)))
+    command = ["predict", student, source, "--header", "no", "--out", out]
     before = os.times()
     status = subprocess.check_output([sys.executable, "-c", MEASURED, *command], text=True)
     seconds = sum(os.times()[2:4]) - sum(before[2:4])
     peak = int(status.partition("VmHWM:")[2].split()[0]) // 1024
-    return {"rows": rows, "rate": round(rows / seconds), "peak MB": peak}
+    return f"the command, on {rows:,} rows: {rows / seconds:,.0f} a second, {peak} MB at its peak"
+
+
+def compare(split: Path, pool_file: str, sizes: list[int]) -> None:
+    teacher, kept = Predictor(open_model(split / "jaxst")), split / "taught.npy"
+    pool, test = tables.read(split / pool_file), tables.read(split / "test.jsonl")
+    if not kept.exists():
+        np.save(kept, teacher.probabilities(pool.texts()))
+    remembering = Remembering(teacher.saved, dict(zip(pool.texts(), np.load(kept), strict=True)))
+    helped = distill(remembering, pool, 0.98, len(pool), lambda notes: None)
+    alone = Student(
+        dataclasses.replace(helped.spec, least_margin=None), helped.tokenizer, helped.tables
+    )
+    alone.familiarity, alone.reference, helped.teacher = (
+        helped.familiarity,
+        helped.reference,
+        teacher,
+    )
+
+    texts, truth = test.texts(), np.array([teacher.spec.classes.index(n) for n in test.labels()])
+    teacher.warm_up()
+    results = [timed(model, texts) for model in (teacher, helped, alone)]
+    cells = [f"{np.mean(answers == truth):.1%}, {rate:,.0f}/s" for answers, rate in results]
+    agreement = np.mean(results[0][0] == results[1][0])
+    cells += [f"{helped.handed_over / len(texts):.0%}", f"{agreement:.1%}"]
+    print(f"| {split.name} | {' | '.join(cells)} |", flush=True)
+    for rows in sizes:
+        with tempfile.TemporaryDirectory() as folder:
+            alone.write(Path(folder, "student"), with_examples=False)
+            print(through_the_command(Path(folder, "student"), texts, rows), flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("run")
-    parser.add_argument("split", type=Path)
-    parser.add_argument("--rows", type=int, nargs="*", default=[100_000], help="of the timed files")
-    parser.add_argument("--timed", type=int, default=200, help="texts that the teacher is timed on")
-    parser.add_argument("--out", type=Path, help="keeps the student that stands alone")
+    parser.add_argument("splits", type=Path, nargs="+")
+    parser.add_argument("--pool", default="unlabeled.jsonl", help="a file in each split")
+    parser.add_argument("--rows", type=int, nargs="*", default=[], help="of files for the command")
     args = parser.parse_args()
-
-    teacher = Predictor(open_model(args.run))
-    (pool, taught), (test, expected) = (
-        scored(teacher, args.split / f"{name}.jsonl") for name in ("unlabeled", "test")
-    )
-    texts, truth = test.texts(), np.array([teacher.spec.classes.index(n) for n in test.labels()])
-    known = dict(zip(pool.texts() + texts, np.vstack([taught, expected]), strict=True))
-    remembering = Remembering(teacher.saved, known)
-    student = distill(remembering, pool, 0.98, len(pool), lambda notes: print(*notes))
-
-    def show(name, model, **more):
-        found = model.probabilities(texts)
-        hits, same = found.argmax(1) == truth, found.argmax(1) == expected.argmax(1)
-        error = model.spec.space.reliability(truth, found).error
-        figures = {"accuracy": hits.mean(), "agreement": same.mean(), "calibration error": error}
-        print(
-            name, json.dumps({k: round(float(v), 4) for k, v in figures.items()} | more), flush=True
-        )
-
-    print(student.spec.figures)
-    show("teacher", remembering, rate=rate(teacher, texts[: args.timed]))
-    student.probabilities(texts)
-    handed_over, student.teacher = student.handed_over / len(texts), teacher
-    timed = rate(student, texts[: 4 * args.timed])
-    student.teacher = remembering
-    show("with the hand-over", student, handed_over=handed_over, rate=timed)
-    student.teacher, student.spec = None, dataclasses.replace(student.spec, least_margin=None)
-    show("alone", student, rate=rate(student, texts))
-    with tempfile.TemporaryDirectory() as folder:
-        for place in filter(None, (Path(folder, "student"), args.out)):
-            student.write(place, with_examples=False)
-        for rows in args.rows:
-            print(
-                "the command", through_the_command(Path(folder, "student"), texts, rows), flush=True
-            )
+    print("| split | teacher | with the hand-over | alone | handed over | agreement |")
+    print("| --- " * 6 + "|")
+    for split in args.splits:
+        compare(split, args.pool, args.rows)
 
 
 if __name__ == "__main__":
