@@ -15,9 +15,10 @@ _MARK = re.compile(
     r"n[./]?a|nan|null|\\n|#n/a|#[a-z/0]+[!?]|[-\u2013\u2014?._]+|[-\u2212](1|100|9+)|tbd|abstain|"
     r"unlabell?ed|(no|not|un)[ _-]?(label|labell?ed|value|answer|set|pars[ae]+ble|annotated)"
 )
+_NO_CLASS = ("none", "no class", "no_class", "unknown", "unclassified", "not applicable")
 # These words often mark a missing label, but some tasks have a class of that name.
-_DOUBTFUL = {"none", "nil", "unknown", "undefined", "missing", "blank", "empty", "todo"}
-_DOUBTFUL |= {"unk", "unassigned", "unclassified", "no class", "no_class", "not applicable"}
+_DOUBTFUL = {*_NO_CLASS, "nil", "undefined", "missing", "blank", "empty", "todo"}
+_DOUBTFUL |= {"unk", "unassigned"}
 _NUMBER = re.compile(r"[-\u2212]?\d+(\.\d+)?")
 _REGION = re.compile(r"(?!no|ok)[a-z]{2}|emea|apac|latam|europe|asia|africa|oceania")
 
@@ -25,6 +26,12 @@ _REGION = re.compile(r"(?!no|ok)[a-z]{2}|emea|apac|latam|europe|asia|africa|ocea
 def is_mark(label: object) -> bool:
     key = label_key(label).strip("()<>[]")
     return bool(_MARK.fullmatch(key) or REFUSAL.search(key)) or key in _DOUBTFUL
+
+
+def words_for_no_class(classes: Collection[str]) -> list[str]:
+    """What people type for a text that has none of the `classes`."""
+    spelled = set(map(loose_key, classes))
+    return [word for word in (*_NO_CLASS, "n/a", "-") if loose_key(word) not in spelled]
 
 
 def no_label_marks(labels: Collection[str], classes: Collection[str], place: str) -> list[str]:

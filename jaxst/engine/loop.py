@@ -47,6 +47,8 @@ def self_train(
             trainer.train(method, f"round {trainer.progress.round}: training")
             trainer.finish_round()
         trainer.wait_for_checkpoint()
+    if job.cache and job.cache.frozen:  # No later pass is repeated.
+        job.cache.frozen.stop_keeping()
 
     model, state, progress = trainer.model, trainer.state.method, trainer.progress
     findings = method.findings(to_host(state))

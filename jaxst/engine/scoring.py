@@ -12,6 +12,7 @@ from jaxst.methods.records import State
 from jaxst.training import passes
 from jaxst.training.mesh import shard_state
 from jaxst.training.model import Model, Outputs
+from jaxst.training.seen import Measures, outputs
 
 _measure = jax.jit(lambda method, *args: method.measure(*args), static_argnums=0)
 
@@ -29,27 +30,24 @@ class PoolScorer:
         assert labels is not None
         track = self.tracker("embedding the labeled rows")
         seen = passes.run_pass(
-            model, corpus, passes.outputs, self.job.compute, track=track, cache=self.job.cache
+            model, corpus, outputs, self.job.compute, track=track, cache=self.job.cache
         )
         return Anchors(seen["embeddings"], labels, seen["logits"])
 
     def pool_embeddings(self, model: Model) -> np.ndarray:
         job, track = self.job, self.tracker("embedding the pool")
         assert job.pool
-        return passes.run_pass(
-            model, job.pool, passes.outputs, job.compute, track=track, cache=job.cache
-        )["embeddings"]
+        seen = passes.run_pass(model, job.pool, outputs, job.compute, track=track, cache=job.cache)
+        return seen["embeddings"]
 
     def fold_outputs(self, model: Model) -> tuple[Outputs, Outputs]:
         """Scores the labeled rows and `job.fold_sample` with one fold's model."""
         job, anchors = self.job, self.anchors(model)
-        seen: passes.Measures = {"logits": anchors.logits, "embeddings": anchors.embeddings}
+        seen: Measures = {"logits": anchors.logits, "embeddings": anchors.embeddings}
         labeled, rows = Outputs(**seen), job.fold_sample
         if job.pool and len(rows):
             track = self.tracker("scoring a sample of the pool")
-            seen = passes.run_pass(
-                model, job.pool, passes.outputs, job.compute, texts=rows, track=track
-            )
+            seen = passes.run_pass(model, job.pool, outputs, job.compute, texts=rows, track=track)
         return labeled, Outputs(seen["logits"][rows], seen["embeddings"][rows])
 
     def survey(self, model: Model, state: State, round: int) -> Evidence:
@@ -77,9 +75,7 @@ class PoolScorer:
         )
         if job.descriptions is None:
             return evidence
-        described = passes.run_pass(
-            model, job.descriptions, passes.outputs, job.compute, cache=job.cache
-        )
+        described = passes.run_pass(model, job.descriptions, outputs, job.compute, cache=job.cache)
         return evidence._replace(descriptions=described["embeddings"])
 
     def tracker(self, label: str) -> passes.Track:

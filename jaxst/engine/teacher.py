@@ -26,6 +26,7 @@ from jaxst.training.compute import ComputeConfig
 from jaxst.training.embeddings import EmbeddingCache
 from jaxst.training.mesh import shard_state
 from jaxst.training.model import Model, Params
+from jaxst.training.seen import outputs
 
 # Multiplies cosine similarities, to put them on the scale of entailment logits.
 _SIMILARITY_SCALE = 40.0
@@ -97,7 +98,7 @@ class Teacher:
             # With a cache, the whole corpus goes in now, in the same batches as after a resume.
             rows = None if cache else texts
             seen = passes.run_pass(
-                student, corpus, passes.outputs, compute, texts=rows, track=track, cache=cache
+                student, corpus, outputs, compute, texts=rows, track=track, cache=cache
             )
             return seen["embeddings"] if texts is None else seen["embeddings"][texts]
 

@@ -18,6 +18,7 @@ from jaxst.training.compute import ComputeConfig
 from jaxst.training.embeddings import EmbeddingCache
 from jaxst.training.mesh import shard_state, to_host
 from jaxst.training.model import Model
+from jaxst.training.seen import Measures, Seen
 
 _NEAREST = 3
 # A label is suspect if its out-of-fold probability is under 0.2, and another class's is over 0.5.
@@ -71,7 +72,7 @@ def audit_pool(
     pool: Corpus,
     auditor: Auditor,
     compute: ComputeConfig,
-    known: passes.Seen | None = None,
+    known: Seen | None = None,
     track: passes.Track = iter,
     cache: EmbeddingCache | None = None,
 ) -> Audit:
@@ -79,7 +80,7 @@ def audit_pool(
     space, anchors, familiarity, keeps_probabilities = auditor
     placed = shard_state(model.mesh, (anchors, familiarity))
 
-    def measure(seen: passes.Seen) -> passes.Measures:
+    def measure(seen: Seen) -> Measures:
         return _measure(seen, *placed, space, keeps_probabilities)
 
     if known is None:
@@ -94,12 +95,12 @@ def audit_pool(
 
 @functools.partial(jax.jit, static_argnames=("space", "keeps_probabilities"))
 def _measure(
-    seen: passes.Seen,
+    seen: Seen,
     anchors: jax.Array | None,
     familiarity: Familiarity | None,
     space: LabelSpace,
     keeps_probabilities: bool,
-) -> passes.Measures:
+) -> Measures:
     found = space.probabilities(jnp.asarray(seen.logits, jnp.float32))
     nearest, unfamiliarity = found[:, :0].astype(int), jnp.full(len(found), jnp.nan)
     if anchors is not None:

@@ -1,5 +1,6 @@
 """How unlike its training rows a text is to a model."""
 
+from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,19 +28,31 @@ class Familiarity(NamedTuple):
 
     def unfamiliarity(self, embeddings: Any) -> Any:
         """From 0 to 1: about the share of the training rows that lie closer to their class."""
-        return self._of_cosines((_unit(embeddings - self.centre) @ self.directions.T).max(axis=1))
+        return self._of_cosines(self._cosines(embeddings).max(axis=1))
 
     def as_if_new(self, embeddings: np.ndarray, rows: int) -> np.ndarray:
         """The unfamiliarity of some of the `rows` training rows, had each been left out.
 
         A row draws its direction towards itself, and so looks more familiar than a new text.
         """
-        cosines = _unit(embeddings - self.centre) @ self.directions.T
+        cosines = self._cosines(embeddings)
         nearest, own = cosines.argmax(axis=1), cosines.max(axis=1)
         length = np.maximum(np.bincount(nearest, own) * rows / len(own), 1)[nearest]
         rest = np.sqrt(np.maximum(length**2 - 2 * length * own + 1, _TINY))
         np.put_along_axis(cosines, nearest[:, None], ((length * own - 1) / rest)[:, None], axis=1)
         return self._of_cosines(cosines.max(axis=1))
+
+    def scaled_to(self, embeddings: np.ndarray, level: float) -> "Familiarity":
+        """Gives these texts' median an unfamiliarity of 0.5, and their quantile `level` that level.
+
+        This suits skewed cosines, by whose mean and deviation no text would be far.
+        """
+        far, middle = np.quantile(self._cosines(embeddings).max(axis=1), [1 - level, 0.5])
+        deviation = max((middle - far) / NormalDist().inv_cdf(level), 0.01)
+        return self._replace(usual=np.array([middle, deviation], np.float32))
+
+    def _cosines(self, embeddings: Any) -> Any:
+        return _unit(embeddings - self.centre) @ self.directions.T
 
     def _of_cosines(self, cosines: Any) -> Any:
         distance = _SLOPE * (self.usual[0] - cosines) / self.usual[1]

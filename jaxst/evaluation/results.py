@@ -23,6 +23,7 @@ from jaxst.evaluation.weak_labels import WeakLabelAudit, audit_weak_labels
 from jaxst.methods import Anchors, Findings
 from jaxst.training import passes
 from jaxst.training.model import Model
+from jaxst.training.seen import Seen
 
 Track = Callable[..., Iterable[int]]
 
@@ -101,8 +102,6 @@ def evaluate(
       baseline: what to call the warm start in the verdict.
       track: `track(batches, label=...)` shows the progress of a pass.
     """
-    if job.cache and job.cache.frozen:  # These are the last passes.
-        job.cache.frozen.stop_keeping()
     findings = outcome.findings
     thresholds = outcome.start.thresholds if findings.thresholds is None else findings.thresholds
     space = label_space(job.none_class, thresholds)
@@ -115,7 +114,7 @@ def evaluate(
     if pool.corpus is not None:
         keeps_probabilities = space.multi_label or pool.votes is not None
         auditor = Auditor(space, anchors and anchors.embeddings, familiarity, keeps_probabilities)
-        known = findings.pool and passes.Seen(pool.sample, *findings.pool, None)
+        known = findings.pool and Seen(pool.sample, *findings.pool, None)
         progress = functools.partial(track, label="auditing the pool")
         audit = audit_pool(
             outcome.model, pool.corpus, auditor, job.compute, known, progress, job.cache

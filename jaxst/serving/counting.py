@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxst.data import tables
-from jaxst.data.labels import loose_key
+from jaxst.data.marks import words_for_no_class
 from jaxst.data.messages import counted, listed
 from jaxst.errors import JaxstError
 from jaxst.evaluation.reference import Tally
@@ -22,17 +22,6 @@ NO_REFERENCE = (
     "This model holds no record of a training pool, because it had none, or an earlier release "
     "saved it. Train it again with --unlabeled"
 )
-# What people type for a text of no class. To drop those rows would raise every class's share.
-_NO_CLASS = (
-    "none",
-    "no class",
-    "no_class",
-    "unknown",
-    "unclassified",
-    "not applicable",
-    "n/a",
-    "-",
-)
 
 
 class Sample(NamedTuple):
@@ -46,9 +35,8 @@ class Sample(NamedTuple):
 def read_sample(model: Served, source: Any, options: tables.ReadOptions, tell: Tell) -> Sample:
     """A label that the model lacks marks a text of no class, since new texts may bring new ones."""
     classes, none_class = model.spec.classes, model.spec.none_class
-    taken = set(map(loose_key, classes))
-    others = [word for word in _NO_CLASS if loose_key(word) not in taken]
-    rows = model.read_labeled(source, options, also=others)
+    # To drop the rows that are marked as of no class would raise every class's share.
+    rows = model.read_labeled(source, options, also=words_for_no_class(classes))
     notes = list(rows.notes)
     rows = only_labeled(rows, notes)
     masks, unknown = label_masks(rows, classes)

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax, ndtri
+from scipy.special import log_softmax
 from tokenizers import Tokenizer
 
 from jaxst.data.tables import Rows, text_key
 from jaxst.data.templates import Text
 from jaxst.errors import JaxstError
-from jaxst.evaluation.familiarity import Familiarity, fit_familiarity
+from jaxst.evaluation.familiarity import fit_familiarity
 from jaxst.evaluation.label_spaces import LabelSpace
 from jaxst.evaluation.reference import UNFAMILIAR, Reference, Tally, confusions
 from jaxst.serving.base import Tell
@@ -70,7 +70,8 @@ def distill(
         logits = np.concatenate([logits, _teacher_logits(teacher, trained[len(logits) :])])
         tokens, is_new = _tokens(tokenizer, trained, spec), _not_among(held_out.texts, trained)
         student = Student(spec, tokenizer, fit_tables(tokens, _targets(space, logits), vectors))
-        alone = _agrees(space, student.alone(held_out.tokens)[0], expected)[is_new].mean()
+        guessed, embeddings = student.alone(held_out.tokens)
+        alone = _agrees(space, guessed, expected)[is_new].mean()
         tell([f"Trained on {len(trained):,} texts, the student agrees on {alone:.1%}."])
         if alone < last + _LEAST_GAIN:
             break
@@ -80,9 +81,9 @@ def distill(
     is_known = ~space.is_none(masks)
     if is_known.any():
         known = fit_familiarity(student.alone(tokens)[1][is_known], masks[is_known])
-        usual = student.alone(held_out.tokens)[1][~space.is_none(space.decide(expected))]
-        student.familiarity = scaled_to(known, usual) if known and len(usual) else known
-    _calibrate(student, held_out, is_new)
+        usual = embeddings[~space.is_none(space.decide(expected))]
+        student.familiarity = known.scaled_to(usual, UNFAMILIAR) if known and len(usual) else known
+    _calibrate(student, guessed[is_new], expected[is_new])
     return _finished(student, teacher, held_out, is_new, agreement, len(trained))
 
 
@@ -96,18 +97,6 @@ def least_margin(margins: np.ndarray, agrees: np.ndarray, agreement: float) -> f
     if allowed < 0:
         return 2.0  # No margin is over 1, so every text is handed over.
     return 0.0 if allowed >= len(mistakes) else float(np.nextafter(mistakes[allowed], 2))
-
-
-def scaled_to(known: Familiarity, embeddings: np.ndarray) -> Familiarity:
-    """Gives the median of these texts an unfamiliarity of 0.5, and makes a tenth unfamiliar.
-
-    Sums of word vectors have skewed cosines. By their mean and deviation, no text would be far.
-    """
-    points = embeddings - known.centre
-    cosines = (points @ known.directions.T).max(axis=1) / (np.linalg.norm(points, axis=1) + 1e-6)
-    far, middle = np.quantile(cosines, [1 - UNFAMILIAR, 0.5])
-    deviation = max((middle - far) / ndtri(UNFAMILIAR), 0.01)
-    return known._replace(usual=np.array([middle, deviation], np.float32))
 
 
 def _growing(pool: Rows, rows: np.ndarray) -> Iterator[list[Text]]:
@@ -162,9 +151,8 @@ def _agrees(space: LabelSpace, logits: np.ndarray, expected: np.ndarray) -> np.n
     return np.all(space.decide(space.probabilities(logits)) == space.decide(expected), axis=1)
 
 
-def _calibrate(student: Student, held_out: _HeldOut, is_new: np.ndarray) -> None:
-    """Scales the logits so that they predict the teacher's probabilities on new texts."""
-    logits, expected = student.alone(held_out.tokens)[0][is_new], held_out.probabilities[is_new]
+def _calibrate(student: Student, logits: np.ndarray, expected: np.ndarray) -> None:
+    """Scales the student so that its `logits` for new texts predict the teacher's probabilities."""
 
     def cross_entropy(scale: float) -> float:
         if student.spec.space.multi_label:

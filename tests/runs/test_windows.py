@@ -15,6 +15,7 @@ from jaxst.models import load_pretrained
 from jaxst.runs.pipeline import dry_run
 from jaxst.training import passes, whole_texts
 from jaxst.training.compute import ComputeConfig
+from jaxst.training.seen import outputs
 from tests import toy
 from tests.resuming import interrupt
 
@@ -118,7 +119,7 @@ def test_a_pass_measures_the_mean_of_a_texts_windows(settings, wait, monkeypatch
     def measured(texts):
         def measure(seen):
             found = {"row": seen.index, "largest": seen.embeddings.max(axis=1)}
-            return passes.outputs(seen) | found | {"sampled": seen.sampled_logits.swapaxes(0, 1)}
+            return outputs(seen) | found | {"sampled": seen.sampled_logits.swapaxes(0, 1)}
 
         corpus, key = tokenize(texts, tokenizer, wording), jax.random.key(0)
         return passes.run_pass(encoder.model, corpus, measure, compute, dropout_passes=2, key=key)
