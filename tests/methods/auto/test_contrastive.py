@@ -7,12 +7,13 @@ import pytest
 import jaxst
 from jaxst.methods import Auto, Task
 from jaxst.methods.auto import contrastive, drawing
+from jaxst.methods.auto.labeling import label_again
 from jaxst.methods.records import VoteFindings
 from jaxst.runs.pipeline import dry_run
 from jaxst.training import frozen
 from jaxst.training.probe import head_logits
 from tests import toy
-from tests.methods.auto.worlds import POOL, blank_params, review, task_of, world
+from tests.methods.auto.worlds import POOL, accuracy, blank_params, probed, review, task_of, world
 from tests.resuming import assert_unbroken, interrupt
 
 SETTINGS = {"method": "auto", "auto.batch_size": 9, "auto.drawn_rows": 60, "finetune.steps": None}
@@ -30,6 +31,15 @@ def test_the_head_scores_the_distance_to_each_classs_mean():
 
 
 @pytest.mark.parametrize(
+    ("classes", "temperature"), [(2, 0.25), (12, 0.25), (30, 0.1), (150, 0.04)]
+)
+def test_many_classes_get_a_lower_temperature(classes, temperature):
+    points = np.eye(classes)
+    logits = head_logits(contrastive.prototype_head(points, points, variance=1.0), points)
+    assert logits[0, 0] - logits[0, 1] == pytest.approx(1 / temperature, rel=1e-4)
+
+
+@pytest.mark.parametrize(
     ("method", "changes", "rounds"),
     [
         (Auto(), {}, 1),
@@ -44,17 +54,26 @@ def test_which_tasks_get_a_round_on_the_labels(method, changes, rounds):
 
 
 def test_a_round_starts_from_prototypes_and_the_kept_model_keeps_its_head():
-    evidence, _ = world()
+    evidence, truth = world()
     method, task, blank = Auto(), task_of(evidence), blank_params(evidence)
     state, params = method.review(method.init(task, blank, None), task, 1, evidence, blank)
-    embeddings, labels, _ = evidence.anchors
-    means = np.stack([embeddings[labels == c].mean(axis=0) for c in range(3)])
-    assert (
-        np.corrcoef(params["head"]["kernel"].T.ravel(), (means - means.mean(0)).ravel())[0, 1]
-        > 0.999
-    )
+    sides = evidence.anchors[:2], (evidence.measures["embeddings"], truth)
+    means = np.array([[rows[labels == c].mean(axis=0) for c in range(3)] for rows, labels in sides])
+    means = (means - means.mean(axis=1, keepdims=True)).reshape(2, -1)
+    of_labels, of_pool = np.linalg.lstsq(means.T, params["head"]["kernel"].T.ravel())[0]
+    assert of_labels / (of_labels + of_pool) == pytest.approx(1 / 3, abs=0.05)
     quick = review(evidence, rounds=0).kept["head"]
     np.testing.assert_array_equal(state.kept["head"]["kernel"], quick["kernel"])
+
+
+def test_the_pool_still_counts_when_training_has_pulled_the_labeled_rows_together():
+    evidence, truth = world()
+    (known, labels, _), pool = evidence.anchors, evidence.measures["embeddings"]
+    means = np.stack([known[labels == c].mean(axis=0) for c in range(3)])
+    trained = probed(0.7 * means[labels] + 0.3 * known, labels, pool)
+    state = review(evidence)
+    again = label_again(Auto(), task_of(evidence), trained, state)
+    assert accuracy(again, truth) > accuracy(state.targets, truth) - 0.015
 
 
 @pytest.mark.parametrize(
