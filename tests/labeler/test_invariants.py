@@ -54,6 +54,18 @@ def test_probabilities_add_up_and_trusted_rows_keep_their_labels(seed):
     assert np.mean(found.argmax(axis=1) == np.arange(ROWS) % 3) > 0.8
 
 
+def test_has_strays_multiplies_the_probability_of_a_stray():
+    task = made_up(0)
+    task["embeddings"][60:, 3:] *= 4
+    geometry, evidence = inputs(**task)
+    full, half, off = (
+        labeler.fit(Constants(), geometry, evidence._replace(has_strays=np.float32(p)))[1].is_stray
+        for p in (1, 0.5, 0)
+    )
+    assert full.max() > 0.5
+    np.testing.assert_allclose([2 * half, off], [full, 0 * full], atol=1e-5)
+
+
 @few_examples
 @given(SEEDS)
 def test_the_order_of_the_rows_does_not_matter(seed):
