@@ -11,9 +11,9 @@ from jaxst.data.tokenizing import Corpus, joined
 from jaxst.training.model import Params
 
 # At the highest temperature even a right answer has a loss, so the encoder moves the classes apart.
-# Among many classes it would merge the similar ones, whose share of the loss is then small.
+# With many classes that temperature would merge the similar ones, so it falls as 3 / classes.
 _TEMPERATURE_BY_CLASSES, _TEMPERATURES = 3.0, (0.04, 0.25)
-# In the round on the labels, the pool has this many times their weight in a prototype.
+# In the round on the labels, a prototype weighs the pool up to this many times the labeled rows.
 _POOL_ODDS = 2.0
 _STEPS_PER_ROOT = 3
 # A class counts as if it had this part of the mean class's rows besides its own.

@@ -79,9 +79,11 @@ def label_again(auto: "Auto", task: Task, evidence: Evidence, state: "AutoState"
     """The probabilities of the rows in use, from a trained encoder's embeddings.
 
     Training pulls the labeled rows to their prototypes, so that most of the pool may now look far.
-    The strays are therefore those of the first labeling.
+    The first labeling's strays are therefore left out, and later ones lose only some weight.
     """
-    rows = state.in_use
+    used = state.in_use
+    # With the same number of rows as in the first labeling, the labeler is not compiled again.
+    rows = np.append(used, np.setdiff1d(np.flatnonzero(state.is_far), used))
     if evidence.votes is not None and state.votes:
         votes = evidence.votes * state.votes.is_used[:, None]
         evidence = distinct_rows(task, evidence._replace(votes=votes))[1]
@@ -91,9 +93,9 @@ def label_again(auto: "Auto", task: Task, evidence: Evidence, state: "AutoState"
     anchoring = max(float(auto.constants.anchoring), _ANCHORING_A_CLASS * task.classes)
     constants = auto.constants._replace(anchoring=anchoring)
     posterior, _ = labeler.fit(constants, geometry, known, auto.refinements, False)
-    found = np.array(posterior.probabilities)[task.labeled :][: len(rows), : task.classes]
+    found = np.array(posterior.probabilities)[task.labeled :][: len(used), : task.classes]
     if (none := task.none_class) is not None:
-        strays, found[:, none] = state.targets[rows, none], 0
+        strays, found[:, none] = state.targets[used, none], 0
         found = (found + 1e-12) / (found + 1e-12).sum(axis=1, keepdims=True) * (1 - strays[:, None])
         found[:, none] = strays
     return found
