@@ -3,10 +3,11 @@
     python scripts/bench_student.py SPLIT... --rows 100000
 
 Each SPLIT is a folder that `compare.py` wrote, with the teacher in it. The teacher's probabilities
-for the pool are kept there as `taught.npy`, for a second run and for `bench_student_peers.py`.
+for the pool are kept in its own folder, for a second run and for `bench_student_peers.py`.
 """
 
 import argparse
+import copy
 import csv
 import dataclasses
 import itertools
@@ -22,7 +23,6 @@ import numpy as np
 from jaxst.data import tables
 from jaxst.serving.distilling import distill
 from jaxst.serving.predictor import Predictor, open_model
-from jaxst.serving.student import Student
 
 # A child's `ru_maxrss` starts at its parent's, so the child reads its own peak.
 MEASURED = "from jaxst.cli import main; assert not main(); print(open('/proc/self/status').read())"
@@ -61,20 +61,15 @@ def through_the_command(student: Path, texts: list[str], rows: int) -> str:
 
 
 def compare(split: Path, pool_file: str, sizes: list[int]) -> None:
-    teacher, kept = Predictor(open_model(split / "jaxst")), split / "taught.npy"
+    teacher, kept = Predictor(open_model(split / "jaxst")), split / "jaxst" / f"{pool_file}.npy"
     pool, test = tables.read(split / pool_file), tables.read(split / "test.jsonl")
     if not kept.exists():
         np.save(kept, teacher.probabilities(pool.texts()))
     remembering = Remembering(teacher.saved, dict(zip(pool.texts(), np.load(kept), strict=True)))
     helped = distill(remembering, pool, 0.98, len(pool), lambda notes: None)
-    alone = Student(
-        dataclasses.replace(helped.spec, least_margin=None), helped.tokenizer, helped.tables
-    )
-    alone.familiarity, alone.reference, helped.teacher = (
-        helped.familiarity,
-        helped.reference,
-        teacher,
-    )
+    alone = copy.copy(helped)
+    alone.spec, alone.teacher = dataclasses.replace(helped.spec, least_margin=None), None
+    helped.teacher = teacher
 
     texts, truth = test.texts(), np.array([teacher.spec.classes.index(n) for n in test.labels()])
     teacher.warm_up()

@@ -35,7 +35,7 @@ def main() -> None:
     vectors = distill(args.encoder)
     for split in args.splits:
         classes = np.array(json.loads((split / "jaxst.json").read_bytes())["classes"])
-        answers = classes[np.load(split / "taught.npy").argmax(axis=1)].tolist()
+        answers = classes[np.load(split / "jaxst" / f"{args.pool}.npy").argmax(axis=1)].tolist()
         texts, truth = (column(split / "test.jsonl", name) for name in ("text", "label"))
         words = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True, min_df=2)
         peers = {

@@ -13,6 +13,7 @@ from jaxst.training.compute import ComputeConfig
 from jaxst.training.embeddings import EmbeddingCache
 from jaxst.training.mesh import make_mesh, shard_state
 from jaxst.training.model import Model
+from jaxst.training.seen import outputs
 
 
 class Encoded(NamedTuple):
@@ -47,7 +48,5 @@ class Encoder:
     ) -> Encoded:
         """`cache` spares the encoder the texts that it has seen, and `track` shows progress."""
         corpus = tokenize_in_memory(texts, self.pretrained.tokenizer, self.wording)
-        seen = passes.run_pass(
-            self.model, corpus, passes.outputs, self._compute, track=track, cache=cache
-        )
+        seen = passes.run_pass(self.model, corpus, outputs, self._compute, track=track, cache=cache)
         return Encoded(seen["embeddings"], [corpus.tokens(row)[0] for row in range(len(corpus))])

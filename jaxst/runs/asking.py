@@ -38,6 +38,7 @@ from jaxst.teachers.prompt import Classes, Question, choose_examples
 from jaxst.training import hosts, passes
 from jaxst.training.embeddings import EmbeddingCache
 from jaxst.training.model import Model
+from jaxst.training.seen import outputs
 from jaxst.training.sigmoid_probe import best_thresholds, fit_sigmoid_head
 
 # This share of the budget, at most, measures the LLM on trusted rows.
@@ -132,7 +133,7 @@ def _embedded(task: CheckedTask, setup: Setup, model: Model, monitor: Monitor) -
     if setup.test:
         track = scorer.tracker("embedding the test rows")
         test = passes.run_pass(
-            model, setup.test.corpus, passes.outputs, job.compute, track=track, cache=job.cache
+            model, setup.test.corpus, outputs, job.compute, track=track, cache=job.cache
         )["embeddings"]
     ids = np.unique(list(map(digest, texts)), return_inverse=True)[1]
     inputs = gather(auto, job.task, seen, distinct)

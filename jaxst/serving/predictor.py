@@ -24,6 +24,7 @@ from jaxst.training import forks, passes, serving
 from jaxst.training.compute import ComputeConfig
 from jaxst.training.mesh import make_mesh, shard_state
 from jaxst.training.model import Model
+from jaxst.training.seen import outputs
 
 # A request is tokenised and run in parts of this many texts, to bound memory.
 _TEXTS_AT_ONCE = 1024
@@ -68,7 +69,7 @@ class Predictor(Served):
 
     def _of_file(self, texts: Sequence[Text], track: Track) -> tuple[np.ndarray, np.ndarray, int]:
         corpus = tokenize(texts, self.saved.pretrained.tokenizer, self.spec.wording)
-        seen = passes.run_pass(self._model(), corpus, passes.outputs, self._compute, track=track)
+        seen = passes.run_pass(self._model(), corpus, outputs, self._compute, track=track)
         return seen["logits"], seen["embeddings"], corpus.truncated
 
     def _serve(self, texts: Sequence[Text]) -> tuple[np.ndarray, np.ndarray, int]:

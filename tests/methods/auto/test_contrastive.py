@@ -1,11 +1,14 @@
 """Training against prototypes, and the round on the labels alone."""
 
+import types
+
 import jax
 import numpy as np
 import pytest
 
 import jaxst
-from jaxst.methods import Auto, Task
+from jaxst import labeler
+from jaxst.methods import Anchors, Auto, Evidence, Task
 from jaxst.methods.auto import contrastive, drawing
 from jaxst.methods.auto.labeling import label_again
 from jaxst.methods.records import VoteFindings
@@ -13,7 +16,16 @@ from jaxst.runs.pipeline import dry_run
 from jaxst.training import frozen
 from jaxst.training.probe import head_logits
 from tests import toy
-from tests.methods.auto.worlds import POOL, accuracy, blank_params, probed, review, task_of, world
+from tests.methods.auto.worlds import (
+    POOL,
+    WIDTH,
+    accuracy,
+    blank_params,
+    probed,
+    review,
+    task_of,
+    world,
+)
 from tests.resuming import assert_unbroken, interrupt
 
 SETTINGS = {"method": "auto", "auto.batch_size": 9, "auto.drawn_rows": 60, "finetune.steps": None}
@@ -74,6 +86,20 @@ def test_the_pool_still_counts_when_training_has_pulled_the_labeled_rows_togethe
     state = review(evidence)
     again = label_again(Auto(), task_of(evidence), trained, state)
     assert accuracy(again, truth) > accuracy(state.targets, truth) - 0.015
+
+
+@pytest.mark.parametrize(("classes", "anchoring"), [(3, Auto.constants.anchoring), (64, 0.8)])
+def test_what_a_later_labeling_is_given(classes, anchoring, monkeypatch):
+    rng, labels, is_far = np.random.default_rng(0), np.arange(classes), np.arange(POOL) < 50
+    pool, known = (rng.normal(size=(rows, WIDTH)).astype("f") for rows in (POOL, classes))
+    evidence = Evidence({"embeddings": pool}, Anchors(known, labels))
+    state = types.SimpleNamespace(in_use=np.arange(POOL), is_far=is_far)
+    calls, found = [], (labeler.Posterior(np.ones((1024, classes)), None), None)
+    monkeypatch.setattr(labeler, "fit", lambda *args: calls.append(args) or found)
+    label_again(Auto(), Task(classes, classes, POOL, probe_c=30.0), evidence, state)
+    constants, _, given, *_ = calls[0]
+    np.testing.assert_array_equal(given.is_pool[classes:][:POOL], ~is_far)
+    assert (given.has_strays, constants.anchoring) == pytest.approx((0.5, anchoring))
 
 
 @pytest.mark.parametrize(
