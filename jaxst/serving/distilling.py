@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax
+from scipy.special import bdtr, log_softmax
 from tokenizers import Tokenizer
 
 from jaxst.data.tables import Rows, text_key
@@ -30,6 +30,8 @@ _FIRST_ROWS, _TEXTS_AT_ONCE = 4000, 4096
 _LEAST_GAIN = 0.003
 # The student need not learn how unlikely a hopeless class is.
 _LOWEST_LOGIT = -16.0
+# A threshold may miss its agreement this often, because few rows were held out.
+_RISK = 0.1
 
 
 class _HeldOut(NamedTuple):
@@ -88,11 +90,12 @@ def distill(
 
 
 def least_margin(margins: np.ndarray, agrees: np.ndarray, agreement: float) -> float:
-    """The lowest threshold at which new texts keep the `agreement`, on average.
+    """The lowest threshold at which new texts keep the `agreement`, with 90% confidence.
 
-    Counting one more mistake than there are makes that so (Angelopoulos et al. 2022).
+    Under a worse threshold, so few mistakes would seldom be left (Bates et al. 2021).
     """
-    allowed = int(np.floor((1 - agreement) * (len(margins) + 1) + 1e-9)) - 1
+    chances = bdtr(np.arange(len(margins) + 1), len(margins), 1 - agreement)
+    allowed = int(np.sum(chances <= _RISK)) - 1
     mistakes = np.sort(margins[~agrees])[::-1]
     if allowed < 0:
         return 2.0  # No margin is over 1, so every text is handed over.

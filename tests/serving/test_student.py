@@ -77,11 +77,11 @@ def test_by_default_unsure_texts_get_the_teachers_answer(students, expected):
 def test_the_threshold_keeps_the_agreement_on_new_texts(agreement):
     rng, kept = np.random.default_rng(0), []
     for _ in range(400):
-        margins = rng.random((2, 200))
-        agrees = rng.random((2, 200)) < 0.5 + margins / 2
-        threshold = distilling.least_margin(margins[0], agrees[0], agreement)
-        kept.append(np.mean(agrees[1] | (margins[1] < threshold)))
-    assert agreement - 0.002 < np.mean(kept) < agreement + 0.01
+        margins = rng.random(200)
+        agrees = rng.random(200) < 0.5 + margins / 2
+        threshold = distilling.least_margin(margins, agrees, agreement)
+        kept.append(1 - (1 - threshold) ** 2 / 4)  # the exact agreement of these texts
+    assert 0.87 < np.mean(np.array(kept) >= agreement) < 0.97
 
 
 def test_the_commands_run_a_lone_student_without_jax(students, pool, tmp_path):
